@@ -1,0 +1,29 @@
+"""Turn raw data of any size into training batches."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gristmill.errors import GristmillError as GristmillError
+
+if TYPE_CHECKING:
+    pass
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `gristmill --help` does not wait for Numba and Arrow.
+_HOMES = {
+    "Tokenizer": "tokenizer",
+}
+
+__all__ = ["GristmillError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gristmill' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"gristmill.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,36 @@
+"""The error type that every package shares, and the checks that raise it."""
+
+import numbers
+from collections.abc import Collection
+from importlib import import_module
+from typing import Any
+
+
+class GristmillError(Exception):
+    """The base of every error caused by input. Its message says what went wrong, where, and how to fix it."""
+
+
+def import_extra(module: str, extra: str | None = None) -> Any:
+    """Import an optional dependency. `extra` names the extra of ours that brings it, if one does."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        package = module.partition(".")[0]
+        command = f'pip install ".[{extra}]" in your Gristmill checkout' if extra else f"pip install {package}"
+        raise GristmillError(f"This needs {package}, which is not installed. Run: {command}") from error
+
+
+def check_count(name: str, value: object, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise GristmillError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in tuple(choices):
+        raise GristmillError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_column(name: str, columns: Collection[str]) -> None:
+    if name not in columns:
+        raise GristmillError(f"There is no column {name!r}. Use one of: {', '.join(map(repr, columns))}.")

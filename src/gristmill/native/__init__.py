@@ -1,0 +1,1 @@
+"""What Python alone cannot do fast: the JIT decorators, vector intrinsics, libc and threads."""
