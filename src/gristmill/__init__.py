@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 from gristmill.errors import GristmillError as GristmillError
 
 if TYPE_CHECKING:
-    pass
+    from gristmill.dataset import Dataset as Dataset
+    from gristmill.dataset import open as open
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `gristmill --help` does not wait for Numba and Arrow.
 _HOMES = {
+    "Dataset": "dataset",
     "Tokenizer": "tokenizer",
+    "open": "dataset",
 }
 
 __all__ = ["GristmillError", *_HOMES]

@@ -1,0 +1,93 @@
+"""What a source must provide for the runner to build it."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gristmill.flow.hashing import hash_table, key_of
+from gristmill.flow.rows import Rows
+from gristmill.flow.steps import AnyStep
+
+SPLIT_BYTES = 8 << 20
+
+
+class Split(ABC):
+    """A piece of the input that becomes one shard. It is pickled to reach a worker, so keep it small."""
+
+    key: str  # Changes whenever `read` would give other rows, but not when the source is moved.
+    label: str  # For messages.
+    weight: int  # Its share of `Survey.weight`.
+    first: int | None = 0  # Added to its rows' record numbers. None: go on from where the split before ended.
+
+    @abstractmethod
+    def read(self) -> Rows:
+        """Record bad input in `Rows.failures`. An exception stops the build."""
+
+    def sample(self) -> str:
+        """A hash of a little of the content, where `key` trusts sizes and times."""
+        return ""
+
+    def find_first(self) -> int:
+        """What `first` would be if it were known, however slow that is to find."""
+        return self.first or 0
+
+    @property
+    def position(self) -> int:
+        """Added to record numbers, it makes them unique within their file, without reading earlier splits."""
+        return self.first or 0
+
+
+class LoadedSplit(Split):
+    """Rows that are already in memory, known by their content."""
+
+    def __init__(self, rows: Rows, *, first: int, weight: int, label: str) -> None:
+        self._rows, self.first, self.weight, self.label = rows, first, weight, label
+        origins = rows.origins
+        provenance = origins.names.to_pylist(), origins.file.tobytes(), origins.record.tobytes()
+        self.key = key_of(hash_table(rows.table), *provenance, sorted(rows.counts.items()), rows.failures)
+
+    def read(self) -> Rows:
+        return self._rows
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Input that only one reader can cut into splits. While `key` is unchanged, a rebuild does not read it."""
+
+    key: str
+    weight: int
+    splits: Callable[[], Iterator[Split]]
+
+
+@dataclass
+class Survey:
+    """What a source holds now."""
+
+    pieces: Iterable[Split | Stream]
+    weight: int | None  # In `unit`s. None if it is not known beforehand.
+    unit: str = "bytes"
+    root: str | None = None  # The folder that paths in rows and origins are relative to.
+    counts: Counter[str] = field(default_factory=Counter)
+    steps: Sequence[AnyStep] = ()  # Run before the user's. Slow reading belongs here, where it can resume.
+    releases_gil: bool = True
+    attachments: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class SurveyContext:
+    output: str | None = None  # The dataset's folder, which is never input.
+    peeking: bool = False  # Only the first rows are wanted, and a one-shot source must still have them afterwards.
+    # JSON that the last finished build left, and that this one will leave: findings that were slow to make.
+    remembered: dict[str, Any] = field(default_factory=dict)
+    remember: dict[str, Any] = field(default_factory=dict)
+
+
+class Source(ABC):
+    @abstractmethod
+    def describe(self) -> str:
+        """The call that made this source, for people."""
+
+    @abstractmethod
+    def survey(self, context: SurveyContext) -> Survey: ...

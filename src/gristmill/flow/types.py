@@ -1,0 +1,176 @@
+"""The column types that Gristmill stores, and how differing ones are reconciled without loss."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from gristmill.errors import GristmillError
+
+# Field metadata that says what a value was in Python, where the Arrow type does not.
+ROLE = b"gristmill"
+ARRAY = {ROLE: b"array"}
+PATH = {ROLE: b"path"}
+
+
+def has_role(field: pa.Field, role: dict[bytes, bytes]) -> bool:
+    return bool((field.metadata or {}).get(ROLE) == role[ROLE])
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(types.is_integer(kind) or types.is_floating(kind))
+
+
+def leaf_type(kind: pa.DataType) -> pa.DataType:
+    return leaf_type(kind.value_type) if is_list(kind) else kind
+
+
+def holds_arrays(field: pa.Field) -> bool:
+    """Whether Python sees this column's values as NumPy arrays."""
+    leaf = leaf_type(field.type)
+    shaped = types.is_fixed_size_list(field.type) or (has_role(field, ARRAY) and is_list(field.type))
+    return bool(shaped and (is_number(leaf) or types.is_boolean(leaf)))
+
+
+def stored_type(kind: pa.DataType) -> pa.DataType:
+    """With 64-bit offsets, and no dictionaries, views or extensions."""
+    if types.is_string(kind) or types.is_string_view(kind):
+        return pa.large_string()
+    if types.is_binary(kind) or types.is_binary_view(kind):
+        return pa.large_binary()
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_list_view(kind) or types.is_large_list_view(kind):
+        return pa.large_list(stored_type(kind.value_type))
+    if types.is_fixed_size_list(kind):
+        return pa.list_(stored_type(kind.value_type), kind.list_size)
+    if types.is_struct(kind):
+        return pa.struct([(field.name, stored_type(field.type)) for field in kind])
+    if types.is_dictionary(kind):
+        return stored_type(kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType):
+        return stored_type(kind.storage_type)
+    return kind
+
+
+def to_stored(table: pa.Table) -> pa.Table:
+    """Another library's table, in our types."""
+    if len(set(table.column_names)) < table.num_columns:
+        repeated = next(name for name in table.column_names if table.column_names.count(name) > 1)
+        raise GristmillError(f"Two columns are named {repeated!r}. Rename one of them.")
+    fields, columns = [], []
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if isinstance(field.type, pa.FixedShapeTensorType) and len(column):
+            column = nest(column.combine_chunks().to_numpy_ndarray())
+        if types.is_dictionary(column.type):  # Arrow cannot gather from a dictionary of string views.
+            column = column.cast(pa.dictionary(column.type.index_type, stored_type(column.type)))
+        role = {key: value for key, value in (field.metadata or {}).items() if key.startswith(ROLE)}
+        fields.append(pa.field(field.name, stored_type(column.type), metadata=role or None))
+        columns.append(column if column.type == fields[-1].type else column.cast(fields[-1].type))
+    return pa.Table.from_arrays(columns, schema=pa.schema(fields))
+
+
+def nest(array: np.ndarray) -> pa.Array:
+    """A column whose rows are `array[0]`, `array[1]` and so on."""
+    column = pa.array(array.reshape(-1).astype(array.dtype.newbyteorder("="), copy=False))
+    for axis in reversed(range(1, array.ndim)):
+        column = group_values(column, np.broadcast_to(array.shape[axis], int(np.prod(array.shape[:axis]))))
+    return column
+
+
+def group_values(values: pa.Array, lengths: np.ndarray) -> pa.Array:
+    """Lists of these lengths, with a fixed size if they are all alike."""
+    if len(lengths) and lengths.min() == lengths.max() > 0:
+        return pa.FixedSizeListArray.from_arrays(values, int(lengths[0]))
+    return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), values)
+
+
+def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    if one == other or types.is_null(other):
+        return one
+    if types.is_null(one):
+        return other
+    if is_list(one) and is_list(other):
+        values = common_type(name, one.value_type, other.value_type)
+        size = getattr(one, "list_size", None)
+        return pa.list_(values, size) if size and size == getattr(other, "list_size", None) else pa.large_list(values)
+    if types.is_struct(one) and types.is_struct(other):
+        return pa.struct(_common_fields([list(one), list(other)], f"{name}."))
+    if is_number(one) and is_number(other):
+        if types.is_integer(one) and types.is_integer(other) and pa.uint64() in (one, other):
+            return pa.uint64()
+        return pa.from_numpy_dtype(np.promote_types(one.to_pandas_dtype(), other.to_pandas_dtype()))
+    if one.id == other.id:  # Such as timestamps in two units.
+        try:
+            schemas = [pa.schema([(name, kind)]) for kind in (one, other)]
+            return pa.unify_schemas(schemas, promote_options="permissive")[0].type
+        except pa.ArrowException:
+            pass
+    raise GristmillError(
+        f"The column {name!r} holds {type_name(one)} in some rows and {type_name(other)} in others. "
+        "Give it one type, and use None where there is no value."
+    )
+
+
+def _common_fields(groups: Iterable[Iterable[pa.Field]], prefix: str = "") -> list[pa.Field]:
+    fields: dict[str, pa.Field] = {}
+    for group in groups:
+        for field in group:
+            seen = fields.setdefault(field.name, field)
+            if not seen.equals(field, check_metadata=True):
+                kind = common_type(prefix + field.name, seen.type, field.type)
+                fields[field.name] = pa.field(field.name, kind, metadata=seen.metadata or field.metadata)
+    return list(fields.values())
+
+
+def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
+    """Columns stand in the order of their first appearance."""
+    return pa.schema(_common_fields(schemas))
+
+
+def cast_column(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
+    try:
+        return column if column.type == kind else column.cast(kind)
+    except pa.ArrowException as error:
+        raise GristmillError(
+            f"The column {name!r} needs the type {type_name(kind)} for some rows, but others do not fit it ({error}). "
+            "Give it one type that holds every value, such as text."
+        ) from None
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    if table.schema.equals(schema, check_metadata=True):
+        return table
+    present = set(table.column_names)
+    columns = [
+        cast_column(field.name, table[field.name], field.type)
+        if field.name in present
+        else pa.nulls(table.num_rows, field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def concat(tables: Sequence[pa.Table]) -> pa.Table:
+    schema = common_schema(table.schema for table in tables)
+    return pa.concat_tables([conform(table, schema) for table in tables]) if tables else pa.table({})
+
+
+def type_name(kind: pa.DataType) -> str:
+    """Short and without Arrow's storage details, such as `list<uint16>` or `float32[28, 28]`."""
+    shape = []
+    while types.is_fixed_size_list(kind):
+        shape.append(kind.list_size)
+        kind = kind.value_type
+    if types.is_large_list(kind):
+        name = f"list<{type_name(kind.value_type)}>"
+    elif types.is_struct(kind):
+        name = "{" + ", ".join(f"{field.name}: {type_name(field.type)}" for field in kind) + "}"
+    elif types.is_floating(kind):
+        name = f"float{kind.bit_width}"
+    else:
+        name = str(kind).removeprefix("large_")
+    return f"{name}{shape}" if shape else name

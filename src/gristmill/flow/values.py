@@ -1,0 +1,210 @@
+"""Python values to Arrow columns and back.
+
+The type that a column gets must not depend on how its rows were grouped, since the clock decides that. So each
+kind of Python value is converted alone, and the results meet through the same rules that join shards.
+"""
+
+import contextlib
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gristmill.errors import GristmillError
+from gristmill.flow import types
+from gristmill.flow.steps import Row
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+NoneType = type(None)
+PLAIN_TYPES = {str: pa.large_string(), bytes: pa.large_binary(), float: pa.float64(), bool: pa.bool_()}
+CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+
+class UnstorableValueError(GristmillError):
+    """A value that no column can hold, whatever the other rows are."""
+
+
+def to_rows(table: pa.Table, root: str | None) -> list[Row]:
+    columns = [to_values(column, field, root) for field, column in zip(table.schema, table.columns, strict=True)]
+    if len(columns) == 1:
+        name = table.column_names[0]
+        return [{name: value} for value in columns[0]]
+    return list(map(dict, map(zip, repeat(table.column_names), zip(*columns, strict=True))))
+
+
+def to_values(column: pa.ChunkedArray, field: pa.Field, root: str | None) -> list[Any]:
+    if types.holds_arrays(field):
+        block = to_block(column)
+        return list(block) if block is not None else [_ragged_array(value.values) for value in column]
+    values: list[Any] = column.to_pylist()
+    if types.has_role(field, types.PATH):
+        return [None if value is None else Path(root or "", value) for value in values]
+    return values
+
+
+def to_block(column: pa.ChunkedArray) -> np.ndarray | None:
+    """A column of numbers or of equal arrays, with none missing, as one array that the caller owns."""
+    values, shape = column.combine_chunks(), [len(column)]
+    while pa.types.is_fixed_size_list(values.type) and not values.null_count:
+        shape.append(values.type.list_size)
+        values = values.flatten()
+    if values.null_count or not (types.is_number(values.type) or pa.types.is_boolean(values.type)):
+        return None
+    block: np.ndarray = values.to_numpy(zero_copy_only=False, writable=True).reshape(shape)
+    return block
+
+
+def _ragged_array(values: pa.Array | None) -> Any:
+    if values is None:
+        return None
+    shape = [len(values)]
+    while types.is_list(values.type):
+        shape.append(len(values[0]) if len(values) else getattr(values.type, "list_size", 0))
+        values = values.flatten()
+    return values.to_numpy(zero_copy_only=False, writable=True).reshape(shape)
+
+
+class Converter:
+    """Makes tables of Python values. Columns named in `hints` keep their type there, if their values allow it."""
+
+    def __init__(self, root: str | None = None, hints: pa.Schema | None = None) -> None:
+        self._prefix = os.path.join(root, "") if root else ""
+        self._hints = {field.name: field for field in hints or ()}
+        self.counts: Counter[str] = Counter()
+
+    def from_rows(self, rows: Sequence[Row]) -> pa.Table:
+        names = dict.fromkeys(chain.from_iterable(rows))
+        return self.from_columns({name: [row.get(name) for row in rows] for name in names})
+
+    def from_columns(self, columns: Mapping[str, Any]) -> pa.Table:
+        if unnamed := [name for name in columns if not isinstance(name, str)]:
+            raise UnstorableValueError(f"Column names must be strings, not {unnamed[0]!r}.")
+        made = [self._column(name, values) for name, values in columns.items()]
+        if len({len(column) for _, column in made}) > 1:
+            lengths = ", ".join(f"{field.name!r} has {len(column)}" for field, column in made)
+            raise UnstorableValueError(f"Columns must all have the same number of rows, but {lengths}.")
+        return pa.Table.from_arrays([column for _, column in made], schema=pa.schema(field for field, _ in made))
+
+    def _column(self, name: str, values: Any) -> tuple[pa.Field, pa.Array]:
+        if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
+            raise UnstorableValueError(f"The column {name!r} must be a list or an array, not {type(values).__name__}.")
+        if not isinstance(values, pa.Array | pa.ChunkedArray | list) and hasattr(values, "__array__"):
+            values = _as_array(values)
+            if values.dtype.kind in "biufmM":
+                column = types.nest(values)
+                return pa.field(name, column.type, metadata=types.ARRAY if values.ndim > 1 else None), column
+            values = values.tolist()
+        if isinstance(values, pa.Array | pa.ChunkedArray):
+            table = types.to_stored(pa.table({name: values}))
+            return table.field(0), table.column(0)
+        return self._from_list(name, values if isinstance(values, list) else list(values))
+
+    def _from_list(self, name: str, values: list[Any]) -> tuple[pa.Field, pa.Array]:
+        kinds = set(map(type, values)) - {NoneType}
+        if len(kinds) > 1 or any(kind.__name__ in ("NAType", "NaTType") for kind in kinds):
+            among_text = any(issubclass(kind, str) for kind in kinds)
+            values = [None if _is_missing(value, among_text) else value for value in values]
+            kinds = set(map(type, values)) - {NoneType}
+        if len(kinds) <= 1:
+            return self._of_one_kind(name, values, next(iter(kinds), NoneType))
+        places = [[i for i, value in enumerate(values) if type(value) is kind] for kind in kinds]
+        places.sort()
+        parts = [self._of_one_kind(name, [values[i] for i in rows], type(values[rows[0]])) for rows in places]
+        field = types.common_schema([field] for field, _ in parts)[0]
+        joined = pa.concat_arrays([types.cast_column(name, part, field.type) for _, part in parts])
+        return field, _scatter(joined, list(chain.from_iterable(places)), len(values))
+
+    def _of_one_kind(self, name: str, values: list[Any], kind: type) -> tuple[pa.Field, pa.Array]:
+        role = None
+        try:
+            if issubclass(kind, PurePath):
+                texts = [None if path is None else self._path_text(path) for path in values]
+                column, role = pa.array(texts, pa.large_string()), types.PATH
+            elif hasattr(kind, "__array_interface__" if hasattr(kind, "getbands") else "__array__") and not issubclass(
+                kind, np.generic
+            ):
+                column = _from_arrays(name, values)
+                role = types.ARRAY if types.is_list(column.type) else None
+            elif (hinted := self._as_hinted(name, values, kind)) is not None:
+                return self._hints[name], hinted
+            else:
+                column = self._infer(values, kind)
+        except CONVERSION_ERRORS as error:
+            raise UnstorableValueError(
+                f"The column {name!r} cannot hold this {kind.__name__} ({str(error)[:200]}). "
+                "Use numbers, text, bytes, paths, NumPy arrays, or lists and dicts of one type."
+            ) from None
+        return pa.field(name, column.type, metadata=role), column
+
+    def _path_text(self, path: PurePath) -> str:
+        """Relative to the source if it is inside, so that the source can move."""
+        return os.path.abspath(path).removeprefix(self._prefix) if self._prefix else str(path)
+
+    def _as_hinted(self, name: str, values: list[Any], kind: type) -> pa.Array | None:
+        hint = self._hints.get(name)
+        if hint is None or (hint.type in PLAIN_TYPES.values() and kind is not NoneType) or hint.type == pa.int64():
+            return None
+        if kind is not NoneType and types.holds_arrays(hint):
+            return None
+        with contextlib.suppress(*CONVERSION_ERRORS):
+            column = pa.array(values, hint.type)
+            if repr(column.to_pylist()) == repr(values):  # Unlike ==, this tells 1 from 1.0 and matches NaN.
+                return column
+        return None
+
+    def _infer(self, values: list[Any], kind: type) -> pa.Array:
+        try:
+            column = pa.array(values, PLAIN_TYPES.get(kind))
+        except UnicodeEncodeError:
+            return self._infer([self._without_surrogates(value) for value in values], kind)
+        except OverflowError:
+            column = pa.array(values, pa.uint64())
+        if isinstance(column, pa.ChunkedArray):
+            return column.cast(types.stored_type(column.type)).combine_chunks()
+        return types.cast_column("", column, types.stored_type(column.type))
+
+    def _without_surrogates(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._without_surrogates(key): self._without_surrogates(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._without_surrogates(item) for item in value]
+        if isinstance(value, str):
+            value, replaced = SURROGATE.subn("\ufffd", value)
+            self.counts["replaced_characters"] += replaced
+        return value
+
+
+def _is_missing(value: Any, among_text: bool) -> bool:
+    if among_text and isinstance(value, float | np.floating):
+        return bool(value != value)
+    return type(value).__name__ in ("NAType", "NaTType")
+
+
+def _as_array(value: Any) -> np.ndarray:
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+
+
+def _from_arrays(name: str, values: list[Any]) -> pa.Array:
+    places = [i for i, value in enumerate(values) if value is not None]
+    arrays = [_as_array(values[i]) for i in places]
+    if len(ranks := {array.ndim for array in arrays}) > 1:
+        raise GristmillError(f"The column {name!r} holds arrays of {min(ranks)} and {max(ranks)} axes. Reshape them.")
+    shapes = np.array([array.shape for array in arrays], np.int64)
+    column = types.nest(np.concatenate([array.reshape(-1) for array in arrays]))
+    for axis in reversed(range(arrays[0].ndim)):
+        column = types.group_values(column, shapes[:, axis].repeat(shapes[:, :axis].prod(axis=1)))
+    column = types.cast_column(name, column, types.stored_type(column.type))
+    return column if len(places) == len(values) else _scatter(column, places, len(values))
+
+
+def _scatter(column: pa.Array, places: list[int], length: int) -> pa.Array:
+    """Put the values at these places, with nulls between."""
+    order = np.full(length, -1)
+    order[places] = np.arange(len(places))
+    return column.take(pa.array(order, mask=order < 0))

@@ -1,0 +1,1 @@
+"""The steps that a pipeline's methods add."""
