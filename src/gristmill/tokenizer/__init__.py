@@ -1,0 +1,6 @@
+"""Text to token ids, exactly as Hugging Face `tokenizers` gives them."""
+
+from gristmill.tokenizer.ragged import RaggedIds
+from gristmill.tokenizer.tokenizer import Tokenizer
+
+__all__ = ["RaggedIds", "Tokenizer"]
