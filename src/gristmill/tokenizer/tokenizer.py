@@ -10,12 +10,12 @@ import tokenizers
 import xxhash
 
 from gristmill.errors import GristmillError, check_count
+from gristmill.tokenizer.cutting import NO_LIMIT
 from gristmill.tokenizer.definition import Definition, find_definition
 from gristmill.tokenizer.preparing import prepare
 from gristmill.tokenizer.ragged import RaggedIds
 from gristmill.tokenizer.texts import as_texts
 
-NO_LIMIT = 1 << 56
 NO_FRAME = np.empty(0, np.uint32), np.empty(0, np.uint32)
 
 

@@ -1,0 +1,122 @@
+"""Pairs of our tokenizer and the reference library's, and the texts that tell them apart."""
+
+import functools
+import json
+import random
+
+import numpy as np
+import pytest
+import tokenizers
+
+from gristmill.tokenizer import Tokenizer
+from gristmill.tokenizer.definition import Definition
+from gristmill.tokenizer.engine import Engine
+from gristmill.tokenizer.probing import every_point, text_of
+
+BERT = "google-bert/bert-base-uncased"
+
+# Each of these has tripped some tokenizer, or lies on one side of a rule.
+ATOMS = [
+    *"aAbeEsStTdmlrvxzKİıſßẞΣςÅéÉñǅǰΐﬁª²½™©…0179٣Ⅷ①",
+    *" " * 12,
+    *"\t\n\r\x0b\x0c\x1c\x1f\x85\xa0\u1680\u2003\u2028\u202f\u3000\u180e\u200b\u200c\u200d\u200e\ufeff\xad",
+    *"\x00\x01\x7f\ufffd\ue000\U000e0001\U0010ffff\u0378",
+    *"'''’`\"!.,-_/<>[]|#=@$^~¿—«、。，！≠;·▁Ġ",
+    *"\u0301\u0308\u0323\u0327\u0338\u0345\u034f\u0653\u0654\u093c\u094d\u093f\u09be\u09c7\u0e33\u0f73\u3099\ufe0f\uff9e",
+    *"\U0001d165\U0001d16d\U0001d15f\u1b44\u302e\u0600\u0d4e",
+    *"中文一鿿㐀䷀豈\U00020000\U0002f800かがカｶー한글\u1100\u1161\u11a8яЖاوكकष\u0958ก😀👍🏽🇫🇷",
+    *[
+        "\r\n",
+        "  ",
+        "    ",
+        "\n\n",
+        " \n",
+        "'s",
+        "'S",
+        "'t",
+        "'re",
+        "'VE",
+        "'ll",
+        "'Ll",
+        "'d",
+        "'m",
+        "123",
+        "4567",
+        "##",
+    ],
+    *["the", " the", "The", "ing", "don't", "HTTPServer", "camelCase", "unaffable", "internationalization", "привет"],
+    *["a" * 15, "b" * 16, "ab" * 31, "a" * 99, "é" * 50, "x" * 129, "-" * 70, " " * 66, "1" * 67, "\u200b" * 40],
+]
+
+
+def ours_of(library):
+    return Tokenizer(Definition("test", library.to_str(), {}))
+
+
+@functools.cache
+def load(name):
+    return Tokenizer.from_pretrained(name)
+
+
+def library_of(ours):
+    """Built from the tokenizer.json alone."""
+    library = tokenizers.Tokenizer.from_str(json.loads(ours.to_json())["tokenizer_json"])
+    library.no_truncation()
+    library.no_padding()
+    return library
+
+
+def runs_on_kernels(ours):
+    return isinstance(ours._engine, Engine)
+
+
+def tricky_texts(ours, count, seed=0, most_atoms=24):
+    """Random strings of ATOMS, of the tokenizer's added tokens and their halves, and of any code point at all."""
+    added = [token["content"] for token in json.loads(json.loads(ours.to_json())["tokenizer_json"])["added_tokens"]]
+    draw, points = random.Random(seed), every_point()
+    texts = []
+    while len(texts) < count:
+        # Few atoms at a time, so that they meet in every order.
+        pool = [" ", *draw.sample(ATOMS, draw.choice((3, 8, 40)))]
+        pool += [chr(points[draw.randrange(draw.choice((0x3400, len(points))))]) for _ in range(draw.randrange(3))]
+        for token in draw.sample(added, min(len(added), draw.randrange(4))):
+            middle = draw.randrange(len(token))
+            pool += [token, token.upper(), token[:middle], token[middle:]]
+        texts += ["".join(draw.choices(pool, k=draw.randint(0, most_atoms))) for _ in range(20)]
+    return texts[:count]
+
+
+def every_point_in(before, after, points=None):
+    """Texts that together hold `before + character + after` for every code point."""
+    characters = text_of(every_point() if points is None else np.asarray(points))
+    return [before + (after + before).join(characters[at : at + 500]) + after for at in range(0, len(characters), 500)]
+
+
+def assert_same_ids(ours, texts, library=None, max_length=None):
+    library = library or library_of(ours)
+    wanted = [row.ids for row in library.encode_batch_fast(texts)]
+    if max_length:
+        lengths = [len(row) for row in wanted]
+        library.enable_truncation(max_length)
+        wanted = [row.ids for row in library.encode_batch_fast(texts)]
+        library.no_truncation()
+    rows = ours.encode_batch(texts, max_length=max_length)
+    wrong = [(text, got, want) for text, got, want in zip(texts, rows.tolist(), wanted, strict=True) if got != want]
+    if wrong:
+        text, got, want = min(wrong, key=lambda case: len(case[0]))
+        at = next((i for i, (a, b) in enumerate(zip(got, want, strict=False)) if a != b), min(len(got), len(want)))
+        got, want = ([library.id_to_token(i) for i in ids[max(at - 4, 0) : at + 6]] for ids in (got, want))
+        pytest.fail(f"{len(wrong)} texts differ. In {text[:300]!a}, near token {at}: {got!a} should be {want!a}")
+    assert rows.truncated.tolist() == (
+        [length > max_length for length in lengths] if max_length else [False] * len(texts)
+    )
+
+
+def assert_exact_on_tricky_texts(ours, count=3000, seed=0):
+    """Short texts, long ones that span several windows, and both cut short."""
+    assert runs_on_kernels(ours)
+    library = library_of(ours)
+    texts = tricky_texts(ours, count, seed)
+    texts += ["".join(texts[first : first + 300]) for first in range(0, count // 3, 300)]
+    assert_same_ids(ours, texts, library)
+    assert_same_ids(ours, texts[-count // 2 :], library, max_length=3 + seed % 7)

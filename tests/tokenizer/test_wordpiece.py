@@ -1,0 +1,134 @@
+import itertools
+import json
+
+import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import AddedToken
+
+from benchmarks import corpus
+from tests.tokenizer.reference import (
+    BERT,
+    assert_exact_on_tricky_texts,
+    assert_same_ids,
+    every_point_in,
+    library_of,
+    load,
+    ours_of,
+    runs_on_kernels,
+)
+
+CASED, MULTILINGUAL = "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"
+NAMES = [BERT, CASED, MULTILINGUAL, "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"]
+EARLY, LATE = "\U0001d165", "\U0001d16d"  # Two marks that outlive accent stripping, and that NFD sorts.
+
+
+def small_bert(characters, normalizer=None, **options):
+    """Knows each of the characters, so that no difference hides in an unknown token."""
+    prefix = options.get("continuing_subword_prefix", "##")
+    entries = dict.fromkeys(["[UNK]", *characters, *(prefix + character for character in characters)])
+    vocabulary = {entry: index for index, entry in enumerate(entries)}
+    library = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocabulary, **options))
+    library.normalizer = normalizer
+    library.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+    return library
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_code_point_gives_the_reference_ids(name):
+    assert_same_ids(load(name), every_point_in("a", "b "))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_tricky_texts_give_the_reference_ids(name):
+    assert_exact_on_tricky_texts(load(name))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_any_text_gives_the_reference_ids(name):
+    library = library_of(load(name))
+
+    @given(st.lists(st.text(), max_size=5))
+    def check(texts):
+        assert_same_ids(load(name), texts, library)
+
+    check()
+
+
+@pytest.mark.parametrize("corpus_name", corpus.CORPORA)
+def test_real_text_gives_the_reference_ids(corpus_name):
+    if not corpus.path(corpus_name).exists():
+        pytest.skip("needs the benchmark corpora")
+    for name in NAMES:
+        assert_same_ids(load(name), corpus.documents(corpus_name)[::300])
+
+
+def test_marks_sort_across_exactly_the_characters_that_the_reference_sorts_across():
+    points = [*range(0x3400), *range(0xA600, 0xAC00), *range(0xFB00, 0x12000), *range(0x1D100, 0x1EA00)]
+    library = small_bert([*map(chr, points)], tokenizers.normalizers.BertNormalizer())
+    assert_same_ids(ours_of(library), every_point_in(LATE, EARLY + " ", points))
+
+
+def test_a_word_is_unknown_from_101_normalized_characters_on():
+    texts = [
+        letter * size + filler for letter in "aé한" for size in (33, 34, 100, 101) for filler in ("", "\u200b" * 9000)
+    ]
+    assert_same_ids(load(BERT), texts)
+
+
+@pytest.mark.parametrize("options", [(False, True, True, False), (True, False, False, True), None])
+def test_other_normalizer_options_are_exact(options):
+    spec = json.loads(library_of(load(BERT)).to_str())
+    library = tokenizers.Tokenizer.from_str(json.dumps(spec))
+    library.normalizer = options and tokenizers.normalizers.BertNormalizer(*options)
+    assert_exact_on_tricky_texts(ours_of(library))
+
+
+@pytest.mark.parametrize(
+    "options", [{"continuing_subword_prefix": ""}, {"continuing_subword_prefix": "a"}, {"max_input_chars_per_word": 3}]
+)
+def test_other_model_options_are_exact(options):
+    library = small_bert([*"abehst.", "the", "ab"], tokenizers.normalizers.BertNormalizer(), **options)
+    assert_exact_on_tricky_texts(ours_of(library), 1000)
+
+
+@pytest.mark.parametrize("normalized", [(False,), (True,), (False, True)])
+def test_added_tokens_honour_their_options(normalized):
+    library = library_of(load(BERT))
+    contents = [
+        "Covid",
+        "covid-19",
+        "<ent>",
+        "New York",
+        "ing",
+        "中文",
+        "é",
+        "a.",
+        ".b",
+        "한",
+        "[MASK]x",
+        "e e",
+        "😀",
+        "tt",
+        "1",
+    ]
+    options = itertools.cycle(itertools.product(normalized, *[(False, True)] * 3))
+    library.add_tokens(
+        [
+            AddedToken(content, normalized=is_normalized, lstrip=lstrip, rstrip=rstrip, single_word=single_word)
+            for content, (is_normalized, lstrip, rstrip, single_word) in zip(
+                contents[:5] + contents[6:], options, strict=False
+            )
+        ]
+    )
+    assert_exact_on_tricky_texts(ours_of(library), 6000)
+
+
+def test_normalizing_before_added_tokens_changes_no_code_point():
+    points = [*range(0x3500), *range(0xA600, 0xAD00), *range(0xF900, 0x12000), *range(0x1D100, 0x1EA00), 0x2F800]
+    library = small_bert([*map(chr, points)], tokenizers.normalizers.BertNormalizer())
+    library.add_tokens(["covid", "中文"])
+    ours = ours_of(library)
+    assert runs_on_kernels(ours)
+    assert_same_ids(ours, [*every_point_in(LATE, EARLY + " ", points), "a中文 中 文 x中文中文y"])
