@@ -17,6 +17,7 @@ CONVENTIONS = {
     "eos_token": ("</s>", "<|endoftext|>"),
 }
 ROBERTA_CONVENTIONS = CONVENTIONS | {"sep_token": ("[SEP]", "</s>"), "cls_token": ("[CLS]", "<s>")}
+MARK = 2**32 - 1
 
 
 class Facts(NamedTuple):
@@ -24,6 +25,7 @@ class Facts(NamedTuple):
     special_tokens: dict[str, tuple[str, int]]  # By role, the token and its id.
     before: list[int]  # The special tokens around a single text.
     after: list[int]
+    has_type_ids: bool  # Whether the second text of a pair is told apart by them.
 
 
 def learn_facts(definition: Definition, tokenizer: tokenizers.Tokenizer) -> Facts:
@@ -35,13 +37,23 @@ def learn_facts(definition: Definition, tokenizer: tokenizers.Tokenizer) -> Fact
         if token is not None and (token_id := tokenizer.token_to_id(token)) is not None:
             special_tokens[role] = token, token_id
     before, after = _frame(tokenizer)
-    return Facts(max([*tokenizer.get_vocab().values(), *before, *after], default=0) + 1, special_tokens, before, after)
+    size = max([*tokenizer.get_vocab().values(), *before, *after], default=0) + 1
+    return Facts(
+        size,
+        special_tokens,
+        before,
+        after,
+        any(tokenizer.post_process(_marked(), _marked()).type_ids[-1:]) and bool(after),
+    )
 
 
 def _frame(tokenizer: tokenizers.Tokenizer) -> tuple[list[int], list[int]]:
     """Run the post-processor, whichever it is, on a text of one marked token."""
-    mark = 2**32 - 1
+    ids = tokenizer.post_process(_marked()).ids
+    return ids[: ids.index(MARK)], ids[ids.index(MARK) + 1 :]
+
+
+def _marked() -> tokenizers.Encoding:
     text = tokenizers.Encoding()
-    text.pad(1, pad_id=mark)
-    ids = tokenizer.post_process(text).ids
-    return ids[: ids.index(mark)], ids[ids.index(mark) + 1 :]
+    text.pad(1, pad_id=MARK)
+    return text

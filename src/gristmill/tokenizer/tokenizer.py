@@ -9,11 +9,12 @@ import numpy as np
 import tokenizers
 import xxhash
 
-from gristmill.errors import GristmillError, check_count
+from gristmill.errors import GristmillError, check_choice, check_count, import_extra
 from gristmill.tokenizer.cutting import NO_LIMIT
 from gristmill.tokenizer.definition import Definition, find_definition
 from gristmill.tokenizer.preparing import prepare
 from gristmill.tokenizer.ragged import RaggedIds
+from gristmill.tokenizer.rows import longest_row, pad_rows
 from gristmill.tokenizer.texts import as_texts
 
 NO_FRAME = np.empty(0, np.uint32), np.empty(0, np.uint32)
@@ -93,6 +94,60 @@ class Tokenizer:
                     f"special tokens to each row. Use at least {special + 1}."
                 )
         return self._engine.encode(as_texts(texts), limit, frame)
+
+    def __call__(
+        self,
+        text: Any,
+        *,
+        max_length: int | None = None,
+        truncation: bool | None = None,
+        padding: bool | str = False,
+        return_tensors: str | None = None,
+        add_special_tokens: bool = True,
+    ) -> dict[str, Any]:
+        """A model's inputs, as a `transformers` tokenizer gives them: lists, or tensors for "np" and "pt"."""
+        check_choice("truncation", truncation, (None, False, True))
+        check_choice("padding", padding, (False, True, "longest", "max_length"))
+        check_choice("return_tensors", return_tensors, (None, "np", "pt"))
+        if truncation is None:
+            truncation = max_length is not None and not padding
+        if max_length is None and (truncation or padding == "max_length"):
+            max_length = self._model_max_length()
+        rows = self.encode_batch(
+            text, max_length=max_length if truncation else None, add_special_tokens=add_special_tokens
+        )
+        width = longest_row(rows)
+        if padding == "max_length":
+            if width > check_count("max_length", max_length):
+                raise GristmillError(f"A text has {width} tokens, more than max_length. Pass truncation=True.")
+            width = check_count("max_length", max_length)
+        needs_padding = len(rows.values) < len(rows) * width
+        if needs_padding and not padding:
+            if return_tensors:
+                raise GristmillError("Rows of different lengths make no tensor. Pass padding=True.")
+            ids = rows.tolist()
+            return self._inputs(ids, [[0] * len(row) for row in ids], [[1] * len(row) for row in ids])
+        if needs_padding and self.pad_token_id is None:
+            raise GristmillError(f"{self.name_or_path} has no padding token. Use encode_batch, which does not pad.")
+        padded, mask = pad_rows(rows, width, self.pad_token_id or 0)
+        inputs = self._inputs(padded, np.zeros(padded.shape, np.int64), mask)
+        if return_tensors == "pt":
+            from_numpy = import_extra("torch", "torch").from_numpy
+            return {name: from_numpy(array) for name, array in inputs.items()}
+        if return_tensors == "np":
+            return inputs
+        return {name: (array[0] if isinstance(text, str) else array).tolist() for name, array in inputs.items()}
+
+    def _inputs(self, ids: Any, type_ids: Any, mask: Any) -> dict[str, Any]:
+        if self._facts.has_type_ids:
+            return {"input_ids": ids, "token_type_ids": type_ids, "attention_mask": mask}
+        return {"input_ids": ids, "attention_mask": mask}
+
+    def _model_max_length(self) -> int:
+        length = self._definition.config.get("model_max_length", NO_LIMIT)
+        if length >= NO_LIMIT:
+            raise GristmillError(f"{self.name_or_path} states no length of its own. Pass max_length.")
+        return int(length)
 
     def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
         ids = np.asarray(ids.tolist() if hasattr(ids, "tolist") else ids).reshape(-1).tolist()
