@@ -1,0 +1,134 @@
+"""Batches of rows: what `columns=` means, and the collator that follows it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from gristmill.errors import GristmillError
+from gristmill.flow.types import is_list
+from gristmill.loader.arrays import form_of
+from gristmill.loader.classes import class_ids
+from gristmill.loader.groups import Collator, Group
+from gristmill.loader.indexing import Array
+from gristmill.loader.outputs import Block, Column, Dense, Objects, Output, Rows, field_of, row_index
+from gristmill.loader.padding import Mask, Padded
+from gristmill.loader.reader import Reader
+from gristmill.loader.tokens import IDS, tokens_of
+from gristmill.store.view import View
+
+ATTENTION_MASK = "attention_mask"
+TYPE_IDS = "token_type_ids"
+LABELS = "labels"
+IGNORED_LABEL = -100  # The losses of PyTorch and `transformers` skip it.
+KEPT_BYTES = 1 << 20  # An output that is this small for the whole dataset is made once.
+
+
+class RowCollator(Collator):
+    def __init__(self, view: View, columns: Any, *, seed: int, sparse: bool, scattered: bool) -> None:
+        self._view, self._seed, self._sparse = view, seed, sparse
+        if columns is None and self._holds_ids(IDS):
+            parts = list(self._model_inputs())
+        else:
+            parts = list(self._parts(view.schema.names if columns is None else columns))
+        if not parts:
+            raise GristmillError("A batch needs at least one column. Name some in columns=.")
+        names, outputs = [name for name, _ in parts], [output for _, output in parts]
+        if not isinstance(columns, tuple):
+            if len(set(names)) < len(names):
+                raise GristmillError(
+                    f"Two parts of a batch are named {max(names, key=names.count)!r}. Make columns= a tuple, or a "
+                    "dict that gives each a name."
+                )
+            self.names = names
+        self.class_count = next((output.class_count for output in outputs[::-1] if output.class_count), None)
+        self.sequences = [o.column for o in outputs if isinstance(o, Padded) and o.form.shape[0] is None]
+        self._reader = Reader(view, (column for output in outputs for column in output.columns), scattered=scattered)
+        self._outputs = outputs
+        self._kept: dict[int, Array] = {}
+
+    def collate(self, group: Group) -> list[list[Any]]:
+        rows = Rows(group, self._reader, self._seed)
+        return [self._make(index, output, rows) for index, output in enumerate(self._outputs)]
+
+    def _make(self, index: int, output: Output, rows: Rows) -> list[Any]:
+        if not isinstance(output, Dense) or output.row_bytes * len(self._view) > KEPT_BYTES:
+            return output.make(rows)
+        group = rows.group
+        if index not in self._kept:
+            every = np.arange(len(self._view))
+            whole = Group(every, np.array([0, len(every)]), every, group.slabs)
+            self._kept[index] = output.array(Rows(whole, self._reader, self._seed))
+        group.size += output.row_bytes * len(group)
+        return group.cut(self._kept[index].take(group.samples, axis=0))
+
+    def _parts(self, columns: Any) -> Iterator[tuple[str, Output]]:
+        if not isinstance(columns, Mapping | list | tuple):
+            columns = [columns]
+        items = list(columns.values() if isinstance(columns, Mapping) else columns)
+        names = list(columns) if isinstance(columns, Mapping) else list(map(_name_of, items))
+        for name, item in zip(names, items, strict=True):
+            output = self._output(item)
+            yield name, output
+            # A tuple has just the parts that it names, so that it unpacks as it reads.
+            padded = isinstance(output, Padded) and output.form.padded_axes and not isinstance(columns, tuple)
+            if padded and item != TYPE_IDS and _mask_name(name) not in names:
+                yield _mask_name(name), self._mask(item)
+
+    def _model_inputs(self) -> Iterator[tuple[str, Output]]:
+        """What a `transformers` model takes, and nothing that it would refuse."""
+        names = self._view.schema.names
+        yield from self._parts([name for name in (IDS, TYPE_IDS, ATTENTION_MASK) if name in names])
+        if label := next((name for name in (LABELS, "label") if name in names), None):
+            field = self._view.schema.field(label)
+            if (form := form_of(field)) is None:
+                if not is_list(field.type):
+                    yield LABELS, class_ids(label).bind(self._view)
+            elif self._holds_ids(label) and form.padded_axes:
+                yield LABELS, Padded(label, form, True, IGNORED_LABEL, tokens_of(self._view).pads_left)
+            elif not form.padded_axes:
+                yield LABELS, Block(label, form, np.float32 if form.dtype.kind == "f" else np.int64)
+
+    def _output(self, item: Any) -> Output:
+        if not isinstance(item, str):
+            return _as_column(item).bind(self._view)
+        names = self._view.schema.names
+        if item not in names and (masked := next((name for name in names if _mask_name(name) == item), None)):
+            return self._mask(masked)
+        field = field_of(self._view, item)
+        if (form := form_of(field)) is None:
+            return Objects(field)
+        if item in (IDS, TYPE_IDS, ATTENTION_MASK) and self._holds_ids(item):
+            tokens = tokens_of(self._view)
+            fill = tokens.pad_id if item == IDS else 0
+            return Padded(item, form, True, fill, tokens.pads_left) if form.padded_axes else Block(item, form, np.int64)
+        keep_sparse = form.sparse and self._sparse
+        return Padded(item, form, keep_sparse=keep_sparse) if form.padded_axes or keep_sparse else Block(item, form)
+
+    def _mask(self, column: str) -> Mask:
+        padded = self._output(column)
+        if not (isinstance(padded, Padded) and padded.form.padded_axes):
+            raise GristmillError(f"The column {column!r} is not padded, so it has no mask. Leave the mask out.")
+        return Mask(padded, np.int64 if column == IDS else np.bool_)
+
+    def _holds_ids(self, column: str) -> bool:
+        form = form_of(self._view.schema.field(column)) if column in self._view.schema.names else None
+        return form is not None and len(form.shape) == 1 and form.dtype.kind in "iu" and not form.sparse
+
+
+def _mask_name(name: str) -> str:
+    return ATTENTION_MASK if name == IDS else f"{name}_mask"
+
+
+def _name_of(item: Any) -> str:
+    return item if isinstance(item, str) else _as_column(item).name
+
+
+def _as_column(item: Any) -> Column:
+    column = row_index() if item is row_index else item
+    if not isinstance(column, Column):
+        raise GristmillError(
+            f"columns= takes names, or the results of gm.stack, gm.one_hot, gm.class_ids, gm.image and gm.row_index, "
+            f"not {item!r}."
+        )
+    return column

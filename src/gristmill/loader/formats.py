@@ -1,0 +1,49 @@
+"""Handing batches over to a framework."""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from gristmill.errors import GristmillError, check_choice, import_extra
+
+FORMATS = ("numpy", "torch", "jax")
+
+
+class Format:
+    """NumPy's, and the base of the others. Each method takes one part of a batch, and passes on what is no array."""
+
+    moves = False  # Whether `deliver` does anything.
+
+    def convert(self, value: Any) -> Any:
+        """In the background."""
+        return value
+
+    def deliver(self, value: Any) -> Any:
+        """On the consumer's thread."""
+        return value
+
+
+def format_named(name: str, device: Any) -> Format:
+    check_choice("format", name, FORMATS)
+    if name == "numpy":
+        if device is not None:
+            raise GristmillError('NumPy arrays have no device. With device=, pass format="torch" or format="jax".')
+        return Format()
+    import_extra(name, "torch" if name == "torch" else None)
+    made: Format = import_module(f"gristmill.loader.{name}_format").make(device)
+    return made
+
+
+def is_sparse(value: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and isinstance(value, sparse.sparray)
+
+
+def map_parts(function: Callable[[Any], Any], batch: Any) -> Any:
+    """Through whatever dicts, tuples and lists a transform has made."""
+    if isinstance(batch, dict):
+        return {name: map_parts(function, part) for name, part in batch.items()}
+    if isinstance(batch, tuple | list):
+        return getattr(type(batch), "_make", type(batch))(map_parts(function, part) for part in batch)
+    return function(batch)

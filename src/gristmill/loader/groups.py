@@ -1,0 +1,49 @@
+"""Several batches that are made in one go, so that Python's share of the work is paid once for all of them."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gristmill.loader.indexing import Array, Ints
+from gristmill.loader.slabs import Slabs
+
+
+@dataclass
+class Group:
+    samples: Ints
+    cuts: Ints  # The edges of the batches among the samples.
+    timeline: Ints  # Each sample's position.
+    slabs: Slabs
+    size: int = 0  # The bytes of the arrays made so far.
+    _made: dict[Any, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        array = self.slabs.empty(shape, dtype)
+        self.size += array.nbytes
+        return array
+
+    def cut(self, values: Any) -> list[Any]:
+        """A value for each sample, into a slice for each batch."""
+        return [values[start:stop] for start, stop in itertools.pairwise(self.cuts.tolist())]
+
+    def once(self, key: Any, make: Callable[[], Any]) -> Any:
+        """For work that two outputs share."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+
+class Collator(ABC):
+    """Turns samples into batches. Threads share one."""
+
+    names: Sequence[str] | None = None  # A batch's keys. None makes it a tuple.
+    class_count: int | None = None
+
+    @abstractmethod
+    def collate(self, group: Group) -> list[list[Any]]:
+        """For each part of a batch, its value in each of the group's batches."""

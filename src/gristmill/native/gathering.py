@@ -1,0 +1,222 @@
+"""Kernels that copy scattered rows out of mapped Arrow buffers.
+
+A *chunk* is one record batch. `bases[chunk]` is the address of a buffer in it, from `arrow_buffers`, and row i of a
+gather is item `indices[i]` of chunk `chunks[i]`. Offsets are checked where they are read, so that a damaged file
+cannot lead a copy outside its buffer.
+"""
+
+import mmap
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numpy.typing import NDArray
+
+from gristmill.native.jit import inlined, kernel
+from gristmill.native.vectors import I32, Emitter, instruction
+
+Ints = NDArray[np.int64]
+Array = NDArray[Any]
+
+CACHE_LINE = 64
+ROWS_AHEAD = 8  # How far ahead of a copy its source is prefetched.
+BYTES_AHEAD = 512  # How much of it. From there the hardware's prefetcher follows by itself.
+NOTHING_WRONG = -1
+PAGE = mmap.PAGESIZE
+WILL_NEED = getattr(mmap, "MADV_WILLNEED", None)
+
+_madvise = types.ExternalFunction("madvise", types.intc(types.intp, types.intp, types.intc))
+
+
+@instruction(types.int64)
+def _load(emit: Emitter, like: Any, address: Any, index: Any) -> Any:
+    """An item of the array at this address, whose integers are of the same type as those of `like`."""
+    dtype, builder = like[0].dtype, emit.builder
+    array = builder.inttoptr(address, emit.context.get_data_type(dtype).as_pointer())
+    return emit.context.cast(builder, builder.load(builder.gep(array, [index]), align=1), dtype, types.int64)
+
+
+@instruction(types.void)
+def _copy(emit: Emitter, target: Any, source: Any, size: Any) -> None:
+    to, start = (emit.builder.inttoptr(address, cgutils.voidptr_t) for address in (target, source))
+    cgutils.raw_memcpy(emit.builder, to, start, size, 1)
+
+
+@instruction(types.void)
+def _prefetch(emit: Emitter, address: Any) -> None:
+    pointer = emit.builder.inttoptr(address, cgutils.voidptr_t)
+    emit.call("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+
+@inlined
+def _prefetch_start(address: int, size: int) -> None:
+    for line in range(address & -CACHE_LINE, address + min(size, BYTES_AHEAD), CACHE_LINE):
+        _prefetch(line)
+
+
+@inlined
+def _address(array: Array) -> Any:
+    return np.int64(array.ctypes.data)
+
+
+@inlined
+def _fill(out: Array, start: int, count: int, value: Any) -> None:
+    for i in range(count):
+        out[np.uint64(start + i)] = value
+
+
+@kernel
+def locate(rows: Ints, starts: Ints, stops: Ints, guide: Ints, shift: int, chunks: Ints, indices: Ints) -> bool:
+    """Whether every row is in one of the chunks. `guide[row >> shift]` is a chunk that is not past the row."""
+    found = True
+    for i in range(len(rows)):
+        chunk = guide[rows[i] >> shift]
+        while stops[chunk] <= rows[i]:
+            chunk += 1
+        chunks[i], indices[i] = chunk, rows[i] - starts[chunk]
+        found &= indices[i] >= 0
+    return found
+
+
+@kernel
+def read_spans(bases: Ints, limits: Ints, chunks: Ints, indices: Ints, starts: Ints, lengths: Ints) -> int:
+    """Where lists start among their values, and how long they are. Returns a chunk with impossible offsets."""
+    for i in range(len(chunks)):
+        ahead = min(i + 4 * ROWS_AHEAD, len(chunks) - 1)
+        _prefetch(bases[chunks[ahead]] + 8 * indices[ahead])
+        start, stop = _load(starts, bases[chunks[i]], indices[i]), _load(starts, bases[chunks[i]], indices[i] + 1)
+        if not 0 <= start <= stop <= limits[chunks[i]]:
+            return int(chunks[i])
+        starts[i], lengths[i] = start, stop - start
+    return NOTHING_WRONG
+
+
+@kernel
+def copy_items(bases: Ints, chunks: Ints, indices: Ints, size: int, out: Array) -> None:
+    """One item of `size` bytes for each row."""
+    for i in range(len(chunks)):
+        ahead = min(i + (ROWS_AHEAD if size > CACHE_LINE else 4 * ROWS_AHEAD), len(chunks) - 1)
+        _prefetch_start(bases[chunks[ahead]] + size * indices[ahead], size)
+        target, source = _address(out) + size * i, bases[chunks[i]] + size * indices[i]
+        if size == 8:  # A constant size compiles to one move.
+            _copy(target, source, 8)
+        elif size == 4:
+            _copy(target, source, 4)
+        else:
+            _copy(target, source, size)
+
+
+@kernel
+def copy_spans(bases: Ints, chunks: Ints, starts: Ints, lengths: Ints, size: int, out: Array) -> None:
+    """`lengths[i]` items of `size` bytes for each row, end to end."""
+    target = _address(out)
+    for i in range(len(chunks)):
+        ahead = min(i + ROWS_AHEAD, len(chunks) - 1)
+        _prefetch_start(bases[chunks[ahead]] + size * starts[ahead], size * lengths[ahead])
+        _copy(target, bases[chunks[i]] + size * starts[i], size * lengths[i])
+        target += size * lengths[i]
+
+
+@kernel
+def request_spans(bases: Ints, chunks: Ints, starts: Ints, lengths: Ints, size: int) -> None:
+    """Have the disk fetch just these bytes, all at once. A page fault would wait, and read far more around them."""
+    for i in range(len(chunks)):
+        address = bases[chunks[i]] + size * starts[i]
+        _madvise(address & -PAGE, address % PAGE + size * lengths[i], WILL_NEED)
+
+
+@kernel
+def pad_spans(
+    bases: Ints,
+    chunks: Ints,
+    starts: Ints,
+    lengths: Ints,
+    like: Array,
+    scale: int,
+    cuts: Ints,
+    widths: Ints,
+    fill: int,
+    left: bool,
+    out: Array,
+) -> None:
+    """Batch after batch of padded rows. An item is `scale` numbers of `like`'s type, converted to `out`'s."""
+    size, at = like.itemsize * scale, 0
+    for batch in range(len(widths)):
+        width = widths[batch] * scale
+        for i in range(cuts[batch], cuts[batch + 1]):
+            ahead = min(i + ROWS_AHEAD, len(chunks) - 1)
+            _prefetch_start(bases[chunks[ahead]] + size * starts[ahead], size * lengths[ahead])
+            count = lengths[i] * scale
+            source = bases[chunks[i]] + size * starts[i]
+            first = at + width - count if left else at
+            for k in range(count):
+                out[np.uint64(first + k)] = _load(like, source, k)
+            _fill(out, at if left else at + count, width - count, fill)
+            at += width
+
+
+@kernel
+def mask_spans(lengths: Ints, cuts: Ints, widths: Ints, left: bool, out: Array) -> None:
+    """One where `pad_spans` puts an item, and zero where it pads."""
+    at = 0
+    for batch in range(len(widths)):
+        width = widths[batch]
+        for i in range(cuts[batch], cuts[batch + 1]):
+            count = lengths[i]
+            _fill(out, at + width - count if left else at, count, 1)
+            _fill(out, at if left else at + count, width - count, 0)
+            at += width
+
+
+@kernel
+def join_lists(
+    offset_bases: Ints,
+    bases: Ints,
+    limits: Ints,
+    chunks: Ints,
+    indices: Ints,
+    counts: Ints,
+    skips: Ints,
+    takes: Ints,
+    separator: int,
+    out: Array,
+) -> int:
+    """Stretches of text, end to end. Returns a chunk with impossible offsets.
+
+    Stretch i is cut from the `counts[i]` lists that begin at `indices[i]`, each followed by the separator unless
+    that is negative. It leaves out their first `skips[i]` items, and takes the next `takes[i]`.
+    """
+    gap, size, at = int(separator >= 0), out.itemsize, 0
+    for i in range(len(chunks)):
+        chunk, end = chunks[i], at + takes[i]
+        offsets = offset_bases[chunk] + 8 * indices[i]
+        row, skip = _list_at(counts, offsets, counts[i], gap, skips[i])
+        while at < end:
+            if row == counts[i]:
+                return int(chunk)
+            start, stop = _load(counts, offsets, row), _load(counts, offsets, row + 1)
+            if skip < 0 or not 0 <= start <= stop <= limits[chunk]:
+                return int(chunk)
+            count = max(0, min(stop - start - skip, end - at))
+            _copy(_address(out) + size * at, bases[chunk] + size * (start + skip), size * count)
+            at += count
+            if gap and at < end:
+                out[at] = separator
+                at += 1
+            row, skip = row + 1, 0
+    return NOTHING_WRONG
+
+
+@inlined
+def _list_at(like: Ints, offsets: int, count: int, gap: int, place: int) -> tuple[int, int]:
+    """The list that holds this place in the joined text, and the place within it."""
+    low, high, first = 0, count, _load(like, offsets, 0)
+    while place and high - low > 1:
+        middle = (low + high) >> 1
+        if _load(like, offsets, middle) - first + gap * middle <= place:
+            low = middle
+        else:
+            high = middle
+    return low, place - (_load(like, offsets, low) - first + gap * low)
