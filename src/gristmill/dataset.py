@@ -83,6 +83,8 @@ class Dataset:
 
         if "input_ids" not in self.schema.names:
             return 0
+        if self._view.selection is None:
+            return sum(entry.values.get("input_ids", 0) for entry in self._view.manifest.shards)
         lengths = (pc.list_value_length(table[0]) for table in self._view.tables(["input_ids"]))
         return sum(pc.sum(column, min_count=0).as_py() for column in lengths)
 

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gristmill.flow import types
+
 WHOLE_FILE = -1  # The record number of a row that is a file.
 NO_FILE = ""  # The file name of a row from memory.
 
@@ -92,6 +94,20 @@ class Rows:
 
     def take(self, rows: NDArray[np.int64]) -> "Rows":
         return replace(self, table=self.table.take(rows), origins=self.origins.take(rows))
+
+    def slice(self, start: int, length: int) -> "Rows":
+        """Counts and failures go with the first slice."""
+        table, origins = self.table.slice(start, length), self.origins.take(slice(start, start + length))
+        return Rows(table, origins) if start else replace(self, table=table, origins=origins)
+
+    @classmethod
+    def concat(cls, parts: Sequence["Rows"]) -> Self:
+        return cls(
+            types.concat([part.table for part in parts]),
+            Origins.concat([part.origins for part in parts]),
+            sum((part.counts for part in parts), Counter()),
+            [failure for part in parts for failure in part.failures],
+        )
 
     def counting(self, **counts: int) -> "Rows":
         return replace(self, counts=self.counts + Counter({name: int(count) for name, count in counts.items()}))

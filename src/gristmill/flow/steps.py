@@ -17,7 +17,7 @@ Row = dict[str, Any]
 class Identity:
     """What a step is, taken when a build starts."""
 
-    label: str  # For people, such as "map(clean)".
+    label: str
     key: str  # Changes whenever the step would give other rows.
     version: str | None = None  # For the user's code: the `version=` that stands for it as it is now.
     reaches: dict[str, str] = field(default_factory=dict)  # A hash for each function or file, to say which changed.
@@ -25,7 +25,7 @@ class Identity:
 
 
 class AnyStep(ABC):
-    name: str
+    label: str  # For people, such as "map(clean)".
 
     @abstractmethod
     def identify(self) -> Identity: ...

@@ -1,5 +1,6 @@
 """The column types that Gristmill stores, and how differing ones are reconciled without loss."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -56,11 +57,14 @@ def stored_type(kind: pa.DataType) -> pa.DataType:
     return kind
 
 
+def check_distinct(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        raise GristmillError(f"Two columns are named {Counter(names).most_common(1)[0][0]!r}. Rename one of them.")
+
+
 def to_stored(table: pa.Table) -> pa.Table:
     """Another library's table, in our types."""
-    if len(set(table.column_names)) < table.num_columns:
-        repeated = next(name for name in table.column_names if table.column_names.count(name) > 1)
-        raise GristmillError(f"Two columns are named {repeated!r}. Rename one of them.")
+    check_distinct(table.column_names)
     fields, columns = [], []
     for field, column in zip(table.schema, table.columns, strict=True):
         if isinstance(field.type, pa.FixedShapeTensorType) and len(column):

@@ -44,8 +44,19 @@ def to_values(column: pa.ChunkedArray, field: pa.Field, root: str | None) -> lis
         return list(block) if block is not None else [_ragged_array(value.values) for value in column]
     values: list[Any] = column.to_pylist()
     if types.has_role(field, types.PATH):
-        return [None if value is None else Path(root or "", value) for value in values]
+        return [_as_path(value, root or "") for value in values]
     return values
+
+
+def _as_path(value: Any, root: str) -> Any:
+    if isinstance(value, list):
+        return [_as_path(item, root) for item in value]
+    return None if value is None else Path(root, value)
+
+
+def path_text(path: PurePath, root: str | None) -> str:
+    """Relative to the source if it is inside, so that the source can move."""
+    return os.path.abspath(path).removeprefix(os.path.join(root, "")) if root else str(path)
 
 
 def to_block(column: pa.ChunkedArray) -> np.ndarray | None:
@@ -74,13 +85,26 @@ class Converter:
     """Makes tables of Python values. Columns named in `hints` keep their type there, if their values allow it."""
 
     def __init__(self, root: str | None = None, hints: pa.Schema | None = None) -> None:
-        self._prefix = os.path.join(root, "") if root else ""
+        self._root = root
         self._hints = {field.name: field for field in hints or ()}
         self.counts: Counter[str] = Counter()
 
     def from_rows(self, rows: Sequence[Row]) -> pa.Table:
         names = dict.fromkeys(chain.from_iterable(rows))
         return self.from_columns({name: [row.get(name) for row in rows] for name in names})
+
+    def from_frame(self, frame: Any) -> pa.Table | None:
+        """From a dict of columns, or any library's table. None if it is neither."""
+        if isinstance(frame, Mapping):
+            return self.from_columns(frame)
+        if is_pandas(frame) and frame.ndim == 2:
+            if any(frame.index.names):  # A named index is data.
+                frame = frame.reset_index(allow_duplicates=True)
+            types.check_distinct(names := [str(name) for name in frame.columns])
+            return self.from_columns({name: frame.iloc[:, place] for place, name in enumerate(names)})
+        if hasattr(frame, "columns") and hasattr(frame, "__arrow_c_stream__"):
+            return types.to_stored(frame if isinstance(frame, pa.Table) else pa.table(frame))
+        return None
 
     def from_columns(self, columns: Mapping[str, Any]) -> pa.Table:
         if unnamed := [name for name in columns if not isinstance(name, str)]:
@@ -94,6 +118,10 @@ class Converter:
     def _column(self, name: str, values: Any) -> tuple[pa.Field, pa.Array]:
         if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
             raise UnstorableValueError(f"The column {name!r} must be a list or an array, not {type(values).__name__}.")
+        if is_pandas(values):
+            values = values.tolist() if values.dtype == object else pa.array(values, from_pandas=values.dtype.kind != "f")
+        elif hasattr(values, "__arrow_c_stream__"):
+            values = pa.chunked_array(values)
         if not isinstance(values, pa.Array | pa.ChunkedArray | list) and hasattr(values, "__array__"):
             values = _as_array(values)
             if values.dtype.kind in "biufmM":
@@ -123,12 +151,9 @@ class Converter:
     def _of_one_kind(self, name: str, values: list[Any], kind: type) -> tuple[pa.Field, pa.Array]:
         role = None
         try:
-            if issubclass(kind, PurePath):
-                texts = [None if path is None else self._path_text(path) for path in values]
-                column, role = pa.array(texts, pa.large_string()), types.PATH
-            elif hasattr(kind, "__array_interface__" if hasattr(kind, "getbands") else "__array__") and not issubclass(
-                kind, np.generic
-            ):
+            if issubclass(kind, PurePath) or (kind in (list, tuple) and _holds_paths(values)):
+                column, role = self._infer(self._path_texts(values), NoneType), types.PATH
+            elif _is_array_type(kind):
                 column = _from_arrays(name, values)
                 role = types.ARRAY if types.is_list(column.type) else None
             elif (hinted := self._as_hinted(name, values, kind)) is not None:
@@ -142,9 +167,10 @@ class Converter:
             ) from None
         return pa.field(name, column.type, metadata=role), column
 
-    def _path_text(self, path: PurePath) -> str:
-        """Relative to the source if it is inside, so that the source can move."""
-        return os.path.abspath(path).removeprefix(self._prefix) if self._prefix else str(path)
+    def _path_texts(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._path_texts(item) for item in value]
+        return None if value is None else path_text(value, self._root)
 
     def _as_hinted(self, name: str, values: list[Any], kind: type) -> pa.Array | None:
         hint = self._hints.get(name)
@@ -180,10 +206,23 @@ class Converter:
         return value
 
 
+def is_pandas(value: Any) -> bool:
+    return hasattr(value, "iloc")
+
+
 def _is_missing(value: Any, among_text: bool) -> bool:
     if among_text and isinstance(value, float | np.floating):
         return bool(value != value)
     return type(value).__name__ in ("NAType", "NaTType")
+
+
+def _holds_paths(lists: list[Any]) -> bool:
+    return isinstance(next((items[0] for items in lists if items), None), PurePath)
+
+
+def _is_array_type(kind: type) -> bool:
+    """NumPy's arrays, and the tensors and images that can become one."""
+    return (hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")) and not issubclass(kind, np.generic)
 
 
 def _as_array(value: Any) -> np.ndarray:

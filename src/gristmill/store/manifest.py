@@ -29,6 +29,7 @@ class Entry:
     size: int
     checksum: str
     counts: dict[str, int]
+    values: dict[str, int]
     failures: int
     first: int  # Added to the record numbers of the shard's origins.
 

@@ -21,6 +21,7 @@ import xxhash
 from gristmill.errors import GristmillError
 from gristmill.flow.hashing import HashingSink, write_stream
 from gristmill.flow.rows import Failure, Origins, Rows, failures_from_table, failures_to_table
+from gristmill.flow.types import is_list
 from gristmill.store.files import draft_in, synced
 
 NAME = re.compile(r"(?P<key>[0-9a-f]{24})-(?P<checksum>[0-9a-f]{16})\.arrow")
@@ -48,6 +49,7 @@ class Shard:
     rows: int
     span: int
     counts: dict[str, int]
+    values: dict[str, int]  # For each column of lists, their total length.
     failure_count: int
     sections: dict[str, list[int]]  # Side tables, by offset and length.
     build: dict[str, Any]  # The runner's own notes.
@@ -134,6 +136,11 @@ def write_shard(
         "rows": len(rows),
         "span": rows.span,
         "counts": dict(sorted((+rows.counts).items())),
+        "values": {
+            field.name: sum(len(chunk.flatten()) for chunk in column.chunks)
+            for field, column in zip(rows.table.schema, rows.table.columns, strict=True)
+            if is_list(field.type)
+        },
         "failure_count": len(rows.failures),
         "sections": places,
         "build": build,
