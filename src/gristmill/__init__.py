@@ -8,6 +8,11 @@ from gristmill.errors import GristmillError as GristmillError
 if TYPE_CHECKING:
     from gristmill.dataset import Dataset as Dataset
     from gristmill.dataset import open as open
+    from gristmill.pipeline import Pipeline as Pipeline
+    from gristmill.pipeline import from_data as from_data
+    from gristmill.pipeline import read as read
+    from gristmill.runner.failures import BuildError as BuildError
+    from gristmill.tokenizer import Tokenizer as Tokenizer
 
 __version__ = "0.1.0"
 
@@ -16,6 +21,10 @@ _HOMES = {
     "Dataset": "dataset",
     "Tokenizer": "tokenizer",
     "open": "dataset",
+    "BuildError": "runner.failures",
+    "Pipeline": "pipeline",
+    "from_data": "pipeline",
+    "read": "pipeline",
 }
 
 __all__ = ["GristmillError", *_HOMES]

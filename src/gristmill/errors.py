@@ -31,6 +31,14 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise GristmillError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
+def find_column(name: str, columns: Collection[str]) -> str:
+    """The column that a name means, whatever its letter case or the spaces around it."""
+    alike = [column for column in columns if column.strip().casefold() == name.strip().casefold()]
+    name = alike[0] if len(alike) == 1 else name
+    check_column(name, columns)
+    return name
+
+
 def check_column(name: str, columns: Collection[str]) -> None:
     if name not in columns:
         raise GristmillError(f"There is no column {name!r}. Use one of: {', '.join(map(repr, columns))}.")

@@ -101,6 +101,14 @@ class Rows:
         return Rows(table, origins) if start else replace(self, table=table, origins=origins)
 
     @classmethod
+    def failed(cls, failures: list[Failure]) -> Self:
+        return cls(pa.table({}), Origins.in_memory(0), failures=failures)
+
+    def shifted(self, first: int) -> "Rows":
+        failures = [failure._replace(origin=failure.origin.shifted(first)) for failure in self.failures]
+        return replace(self, origins=self.origins.shifted(first), failures=failures)
+
+    @classmethod
     def concat(cls, parts: Sequence["Rows"]) -> Self:
         return cls(
             types.concat([part.table for part in parts]),

@@ -20,6 +20,7 @@ class Split(ABC):
     label: str  # For messages.
     weight: int  # Its share of `Survey.weight`.
     first: int | None = 0  # Added to its rows' record numbers. None: go on from where the split before ended.
+    retry_failures = True  # A file that could not be read may be readable next time, and look no different.
 
     @abstractmethod
     def read(self) -> Rows:
@@ -39,17 +40,10 @@ class Split(ABC):
         return self.first or 0
 
 
-class LoadedSplit(Split):
-    """Rows that are already in memory, known by their content."""
-
-    def __init__(self, rows: Rows, *, first: int, weight: int, label: str) -> None:
-        self._rows, self.first, self.weight, self.label = rows, first, weight, label
-        origins = rows.origins
-        provenance = origins.names.to_pylist(), origins.file.tobytes(), origins.record.tobytes()
-        self.key = key_of(hash_table(rows.table), *provenance, sorted(rows.counts.items()), rows.failures)
-
-    def read(self) -> Rows:
-        return self._rows
+def content_key(rows: Rows) -> str:
+    origins = rows.origins
+    provenance = origins.names.to_pylist(), origins.file.tobytes(), origins.record.tobytes()
+    return key_of(hash_table(rows.table), *provenance, sorted(rows.counts.items()), rows.failures)
 
 
 @dataclass(frozen=True)
@@ -79,9 +73,14 @@ class Survey:
 class SurveyContext:
     output: str | None = None  # The dataset's folder, which is never input.
     peeking: bool = False  # Only the first rows are wanted, and a one-shot source must still have them afterwards.
+    thorough: bool = False  # Starting again would be costly, so look at everything rather than guess.
     # JSON that the last finished build left, and that this one will leave: findings that were slow to make.
     remembered: dict[str, Any] = field(default_factory=dict)
     remember: dict[str, Any] = field(default_factory=dict)
+
+
+class GuessFailedError(Exception):
+    """A split does not fit what the survey guessed from the first rows. The build starts again, thoroughly."""
 
 
 class Source(ABC):

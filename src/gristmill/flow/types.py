@@ -9,6 +9,8 @@ from pyarrow import types
 
 from gristmill.errors import GristmillError
 
+UNNAMED = "\0"  # Stands for the name of a column of bare values until it has one.
+
 # Field metadata that says what a value was in Python, where the Arrow type does not.
 ROLE = b"gristmill"
 ARRAY = {ROLE: b"array"}
@@ -92,6 +94,10 @@ def group_values(values: pa.Array, lengths: np.ndarray) -> pa.Array:
     return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), values)
 
 
+def column_title(name: str) -> str:
+    return "The data" if name == UNNAMED else f"The column {name!r}"
+
+
 def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
     if one == other or types.is_null(other):
         return one
@@ -114,7 +120,7 @@ def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
         except pa.ArrowException:
             pass
     raise GristmillError(
-        f"The column {name!r} holds {type_name(one)} in some rows and {type_name(other)} in others. "
+        f"{column_title(name)} holds {type_name(one)} in some rows and {type_name(other)} in others. "
         "Give it one type, and use None where there is no value."
     )
 
@@ -159,8 +165,18 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
+    texts = {field.name for table in tables for field in table.schema if types.is_large_string(field.type)}
+    tables = [_without_nan_columns(table, texts) for table in tables] if texts else tables
     schema = common_schema(table.schema for table in tables)
     return pa.concat_tables([conform(table, schema) for table in tables]) if tables else pa.table({})
+
+
+def _without_nan_columns(table: pa.Table, texts: set[str]) -> pa.Table:
+    """NaN among texts means that there is none, even where a stretch of rows holds nothing else."""
+    for place, field in enumerate(table.schema):
+        if field.name in texts and types.is_floating(field.type) and np.isnan(table[place].to_numpy()).all():
+            table = table.set_column(place, field.name, pa.nulls(table.num_rows))
+    return table
 
 
 def type_name(kind: pa.DataType) -> str:

@@ -5,6 +5,7 @@ kind of Python value is converted alone, and the results meet through the same r
 """
 
 import contextlib
+import copy
 import os
 import re
 from collections import Counter
@@ -22,6 +23,7 @@ from gristmill.flow.steps import Row
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 NoneType = type(None)
+IMMUTABLE = frozenset({str, int, float, bool, bytes, NoneType})
 PLAIN_TYPES = {str: pa.large_string(), bytes: pa.large_binary(), float: pa.float64(), bool: pa.bool_()}
 CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
@@ -81,6 +83,23 @@ def _ragged_array(values: pa.Array | None) -> Any:
     return values.to_numpy(zero_copy_only=False, writable=True).reshape(shape)
 
 
+def snapshot(value: Any) -> Any:
+    """Values wait before they are converted, and meanwhile their maker may reuse its list or array."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, list | tuple):
+        return list(value) if not value or type(value[-1]) in (str, int, float) else [*map(snapshot, value)]
+    if isinstance(value, dict):
+        return {key: item if type(item) in IMMUTABLE else snapshot(item) for key, item in value.items()}
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, set):
+        return sorted(value)  # A set's own order changes from one process to the next.
+    if type(value) in IMMUTABLE or isinstance(value, PurePath | np.generic):
+        return value
+    return value.detach().clone() if hasattr(value, "detach") and hasattr(value, "clone") else copy.copy(value)
+
+
 class Converter:
     """Makes tables of Python values. Columns named in `hints` keep their type there, if their values allow it."""
 
@@ -102,7 +121,7 @@ class Converter:
                 frame = frame.reset_index(allow_duplicates=True)
             types.check_distinct(names := [str(name) for name in frame.columns])
             return self.from_columns({name: frame.iloc[:, place] for place, name in enumerate(names)})
-        if hasattr(frame, "columns") and hasattr(frame, "__arrow_c_stream__"):
+        if is_frame(frame):
             return types.to_stored(frame if isinstance(frame, pa.Table) else pa.table(frame))
         return None
 
@@ -162,7 +181,7 @@ class Converter:
                 column = self._infer(values, kind)
         except CONVERSION_ERRORS as error:
             raise UnstorableValueError(
-                f"The column {name!r} cannot hold this {kind.__name__} ({str(error)[:200]}). "
+                f"{types.column_title(name)} cannot hold this {kind.__name__} ({str(error)[:200]}). "
                 "Use numbers, text, bytes, paths, NumPy arrays, or lists and dicts of one type."
             ) from None
         return pa.field(name, column.type, metadata=role), column
@@ -204,6 +223,10 @@ class Converter:
             value, replaced = SURROGATE.subn("\ufffd", value)
             self.counts["replaced_characters"] += replaced
         return value
+
+
+def is_frame(value: Any) -> bool:
+    return hasattr(type(value), "__arrow_c_stream__") and hasattr(type(value), "columns")
 
 
 def is_pandas(value: Any) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from gristmill.flow.rows import Failure
-from gristmill.flow.splits import Source, Split, Stream, Survey, SurveyContext
-from gristmill.flow.steps import AnyStep, CorpusStep
+from gristmill.flow.splits import GuessFailedError, Source, Split, Stream, Survey, SurveyContext
+from gristmill.flow.steps import AnyStep, CorpusStep, Step
 from gristmill.flow.types import common_schema
 from gristmill.runner import changes
 from gristmill.runner.failures import build_error
@@ -34,8 +34,15 @@ class Settings:
 
 
 def build(source: Source, steps: Sequence[AnyStep], path: Path, settings: Settings) -> Tally:
+    try:
+        return _attempt(source, steps, path, settings, thorough=not all(isinstance(step, Step) for step in steps))
+    except GuessFailedError:
+        return _attempt(source, steps, path, settings, thorough=True)
+
+
+def _attempt(source: Source, steps: Sequence[AnyStep], path: Path, settings: Settings, *, thorough: bool) -> Tally:
     before = last_manifest(path)
-    context = SurveyContext(output=str(path), remembered=before.build["source"] if before else {})
+    context = SurveyContext(str(path), thorough=thorough, remembered=before.build["source"] if before else {})
     survey = source.survey(context)
     planned = plan([*survey.steps, *steps])
     with Folder.hold(path) as folder:

@@ -1,11 +1,10 @@
 """Gathers what a slow step returns into Arrow tables, in bounded memory, and pins what goes wrong on its unit."""
 
-import copy
 import os
 import traceback
 from collections import Counter
-from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +19,6 @@ from gristmill.store.files import draft_in
 from gristmill.store.shard import map_table
 
 PACKAGE = str(Path(__file__).parents[1]) + os.sep
-IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 BUFFER_BYTES = 4 << 20
 MOST_BUFFERED_ROWS = 8192
 SPILL_BYTES = 32 << 20
@@ -43,23 +41,6 @@ class Fault(NamedTuple):
         lines = traceback.format_exception(type(error), error, frames) if frames else []
         texts = message[:LONGEST_MESSAGE], "".join(line[:LONGEST_MESSAGE] for line in lines)
         return cls(step, *(text.encode(errors="backslashreplace").decode() for text in texts))
-
-
-def snapshot(value: Any) -> Any:
-    """Rows wait here before they are converted, and meanwhile the step may reuse its list or array."""
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    if isinstance(value, list | tuple):
-        return list(value) if not value or type(value[-1]) in (str, int, float) else [*map(snapshot, value)]
-    if isinstance(value, dict):
-        return {key: item if type(item) in IMMUTABLE else snapshot(item) for key, item in value.items()}
-    if isinstance(value, bytearray | memoryview):
-        return bytes(value)
-    if isinstance(value, set):
-        return sorted(value)  # A set's own order changes from one process to the next.
-    if type(value) in IMMUTABLE or isinstance(value, PurePath | np.generic):
-        return value
-    return value.detach().clone() if hasattr(value, "detach") and hasattr(value, "clone") else copy.copy(value)
 
 
 class Collector:

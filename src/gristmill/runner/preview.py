@@ -1,13 +1,13 @@
 """The first rows of a pipeline, made in this process with as few calls as will do, and nothing written."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from gristmill.errors import GristmillError
 from gristmill.flow.rows import Rows
-from gristmill.flow.splits import Split, Stream, Survey
+from gristmill.flow.splits import GuessFailedError, Source, Split, Stream, Survey, SurveyContext
 from gristmill.flow.steps import AnyStep, Identity, Row
 from gristmill.flow.values import to_rows
 from gristmill.runner.failures import describe
@@ -17,7 +17,14 @@ from gristmill.runner.stages import Stage, plan, take_stage
 ROWS_AT_ONCE = 256
 
 
-def first_rows(survey: Survey, steps: Iterable[AnyStep], count: int) -> list[Row]:
+def first_rows(source: Source, steps: Sequence[AnyStep], count: int) -> list[Row]:
+    try:
+        return _first_rows(source.survey(SurveyContext(peeking=True)), steps, count)
+    except GuessFailedError:
+        return _first_rows(source.survey(SurveyContext(peeking=True, thorough=True)), steps, count)
+
+
+def _first_rows(survey: Survey, steps: Iterable[AnyStep], count: int) -> list[Row]:
     pending = plan([*survey.steps, *steps], identify=lambda step: Identity(step.label, ""))
     stages = []
     while pending:

@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 
 from gristmill.errors import GristmillError
+from gristmill.flow.splits import GuessFailedError
 from gristmill.runner.fingerprint import is_users_module
 from gristmill.runner.stages import Stage
 
@@ -67,6 +68,8 @@ def _cached_again(function: Any, parameters: dict[str, Any]) -> Any:
 
 def portable(error: Exception) -> Exception:
     """An error that stops the build, in a form that is sure to reach the driver."""
+    if isinstance(error, GuessFailedError):
+        return error
     if isinstance(error, GristmillError):
         return GristmillError(str(error))
     return RuntimeError("A worker failed:\n" + "".join(traceback.format_exception(error)))

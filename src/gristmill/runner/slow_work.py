@@ -15,8 +15,8 @@ from gristmill.flow import types
 from gristmill.flow.hashing import Hashes, hash_each, hash_rows, hash_values, mix
 from gristmill.flow.rows import Failure, Origins, Rows
 from gristmill.flow.steps import BatchStep, Row, RowStep
-from gristmill.flow.values import UnstorableValueError, path_text, to_rows
-from gristmill.runner.collector import IMMUTABLE, Collector, Fault, snapshot
+from gristmill.flow.values import IMMUTABLE, UnstorableValueError, path_text, snapshot, to_rows
+from gristmill.runner.collector import Collector, Fault
 from gristmill.runner.finished import Indices
 from gristmill.runner.stages import Stage
 from gristmill.runner.stamps import Stamps

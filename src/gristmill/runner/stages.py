@@ -113,6 +113,8 @@ class Placed(NamedTuple):
 class ShardSplit(Split):
     """A shard of the stage before, or one record batch of it, in that stage's common schema."""
 
+    retry_failures = False
+
     def __init__(self, placed: Placed, schema: pa.Schema, start: int, length: int) -> None:
         self._placed, self._schema, self._start, self._length = placed, schema, start, length
         self.key = key_of(placed.shard.name, schema.serialize().to_pybytes(), start, length)

@@ -71,7 +71,7 @@ class TaskRunner:
                 return self._run_slow(task)
             read = _read(task.split)
             rows = self._stage.apply(read)
-            shard = write_shard(self._folder, task.key, rows, self._notes_on(task))
+            shard = write_shard(self._folder, task.key, rows, self._notes_on(task, read))
             return Outcome(shard, succeeded=len(read))
 
     def _run_slow(self, task: Task) -> Outcome:
@@ -136,12 +136,13 @@ class TaskRunner:
             read = work.rows
             failures = read.failures + work.failures_of(faults)
             rows = replace(rows, counts=read.counts + finished.counts(), failures=failures, span=read.span)
-            notes = {**self._notes_on(task), "batch_rows": size, "retry": bool(faults)}
+            notes = {**self._notes_on(task, read, faults), "batch_rows": size}
         finished = replace(finished, notes=finished.notes.combine_chunks())
         return write_shard(self._folder, task.key, rows, notes, finished.sections(), batches_of(rows.table, size))
 
-    def _notes_on(self, task: Task) -> dict[str, Any]:
-        return {"stage": self._stage.key, "sample": task.split.sample()}
+    def _notes_on(self, task: Task, read: Rows, faults: object = None) -> dict[str, Any]:
+        retry = bool(faults or (read.failures and task.split.retry_failures))
+        return {"stage": self._stage.key, "sample": task.split.sample(), "retry": retry}
 
 
 def _read(split: Split) -> Rows:

@@ -1,0 +1,1 @@
+"""Datasets and builds, described for people."""

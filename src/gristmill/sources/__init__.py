@@ -1,0 +1,1 @@
+"""Turns files and data in memory into splits of rows."""

@@ -1,0 +1,150 @@
+"""A list of files, held as columns, and the place that they are in."""
+
+import contextlib
+import io
+import lzma
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Self, cast
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from gristmill.flow.hashing import key_of
+from gristmill.flow.rows import Failure, Origin
+from gristmill.native.bytes import Bytes
+from gristmill.sources import names
+
+ARROW_CODECS = {"gz": "gzip", "tgz": "gzip", "bz2": "bz2", "zst": "zstd"}
+
+
+def new_bytes(size: int) -> Bytes:
+    """From Arrow's pool, which recycles memory: on a virtual machine, fresh pages cost more than a copy."""
+    return np.frombuffer(pa.allocate_buffer(size), np.uint8)
+
+
+def read_up_to(stream: Any, target: Bytes) -> int:
+    filled = 0
+    while filled < len(target) and (count := stream.readinto(target[filled:].data)):
+        filled += count
+    return filled
+
+
+def codec_of(name: str) -> str | None:
+    suffix = name.rpartition(".")[2].lower()
+    return suffix if "." in name and (suffix in ARROW_CODECS or suffix == "xz") else None
+
+
+def decompressed(name: str, stream: BinaryIO) -> BinaryIO:
+    codec = codec_of(name)
+    if codec == "xz":
+        return cast(BinaryIO, lzma.open(stream))
+    return cast(BinaryIO, pa.CompressedInputStream(stream, ARROW_CODECS[codec])) if codec else stream
+
+
+def read_failure(name: str, error: BaseException | str, record: int | None = None) -> Failure:
+    return Failure(Origin(name, record), "read", str(getattr(error, "strerror", None) or error))
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    size: int
+    key: str
+    open_raw: Callable[[], BinaryIO]
+    enterable: bool = True  # Whether any worker can open it again, and read from the middle.
+
+    @contextlib.contextmanager
+    def open(self, *, seekable: bool = False) -> Iterator[BinaryIO]:
+        with self.open_raw() as raw:
+            stream = decompressed(self.name, raw)
+            yield io.BytesIO(stream.read()) if seekable and (stream is not raw or not self.enterable) else stream
+
+
+@dataclass(frozen=True)
+class Blobs:
+    """The contents of small files, end to end."""
+
+    names: pa.Array
+    data: Bytes
+    offsets: NDArray[np.int64]
+    failures: list[Failure]
+
+    @classmethod
+    def gather(cls, names: Sequence[str], read: Callable[[int], Any], failures: Sequence[Failure] = ()) -> Self:
+        """`read(i)` gives a file's bytes, or the error that stood in the way."""
+        results = [read(i) for i in range(len(names))]
+        good = [i for i, result in enumerate(results) if not isinstance(result, BaseException | str)]
+        failed = [read_failure(names[i], results[i]) for i in sorted(set(range(len(names))) - set(good))]
+        data = np.frombuffer(b"".join(results[i] for i in good), np.uint8)
+        offsets = np.cumsum([0, *(len(results[i]) for i in good)], dtype=np.int64)
+        return cls(pa.array([names[i] for i in good], pa.large_string()), data, offsets, [*failures, *failed])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: int) -> Bytes:
+        return self.data[self.offsets[index] : self.offsets[index + 1]]
+
+    def files(self) -> Iterator[File]:
+        for index, name in enumerate(self.names.to_pylist()):
+            blob = self[index]
+            yield File(name, len(blob), "", lambda blob=blob: io.BytesIO(blob.data), enterable=False)  # type: ignore[misc]
+
+
+class Place(ABC):
+    root: str  # Safe to store and show.
+    local: bool
+
+    @abstractmethod
+    def open(self, path: bytes) -> BinaryIO: ...
+
+    @abstractmethod
+    def read_all(self, files: "Files") -> Blobs: ...
+
+    def sample(self, path: bytes, offset: int) -> bytes:
+        return b""
+
+
+@dataclass(frozen=True)
+class Files:
+    place: Place
+    paths: pa.Array  # Relative to the place, as `names.pack` makes them.
+    sizes: NDArray[np.int64]
+    stamps: NDArray[np.int64]  # Modification times, or hashes of what a server offers instead.
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def names(self) -> pa.Array:
+        return names.as_text(self.paths)
+
+    def path(self, index: int) -> bytes:
+        return names.unpack(self.paths.slice(index, 1))[0]
+
+    def take(self, indices: NDArray[Any]) -> "Files":
+        """By indices or by a mask. The result shares no memory, so it pickles small."""
+        if indices.dtype == np.bool_:
+            if indices.all():
+                return self
+            indices = np.flatnonzero(indices)
+        return Files(self.place, self.paths.take(indices), self.sizes[indices], self.stamps[indices])
+
+    def key(self) -> str:
+        data, starts = names.buffers_of(self.paths)
+        return key_of(data[starts[0] : starts[-1]].data, self.sizes.data, self.stamps.data)
+
+    def file(self, index: int) -> File:
+        one = self.take(np.array([index]))
+        return File(one.names()[0].as_py(), int(one.sizes[0]), one.key(), Opener(self.place, one.path(0)))
+
+
+@dataclass(frozen=True)
+class Opener:
+    place: Place
+    path: bytes
+
+    def __call__(self) -> BinaryIO:
+        return self.place.open(self.path)

@@ -1,0 +1,1 @@
+"""One format a file. `sources.choosing` has the table of them."""

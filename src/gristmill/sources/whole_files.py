@@ -1,0 +1,39 @@
+"""For formats that take small files whole."""
+
+from typing import Any
+
+import pyarrow.compute as pc
+
+from gristmill.errors import GristmillError
+from gristmill.sources.files import Blobs, Files
+from gristmill.sources.format import DAMAGE, LARGEST_RECORD, TOO_LARGE, Format
+
+COMPRESSED = r"(?i)\.(gz|bz2|xz|zst)$"
+
+
+def refuse_huge(files: Files) -> None:
+    if files.sizes.max(initial=0) > LARGEST_RECORD:
+        name = files.file(int(files.sizes.argmax())).name
+        raise GristmillError(f'{name}: {TOO_LARGE} Use a smaller unit=, or format="path" and read it in a step.')
+
+
+def expanded(format: Format, blobs: Blobs) -> Blobs:
+    """Decompressed, and in UTF-8 if an encoding was given."""
+    encoding = format.options.encoding
+    if not encoding and not pc.any(pc.match_substring_regex(blobs.names, COMPRESSED)).as_py():
+        return blobs
+    files = list(blobs.files())
+
+    def content(index: int) -> Any:
+        try:
+            with files[index].open() as stream:
+                data = bytearray()
+                while len(data) <= LARGEST_RECORD and (more := stream.read(1 << 18)):
+                    data += more
+            if len(data) > LARGEST_RECORD:
+                return TOO_LARGE
+            return data.decode(encoding).encode() if encoding else data
+        except DAMAGE as error:
+            return format.damaged("", error).failures[0].error
+
+    return Blobs.gather([file.name for file in files], content, blobs.failures)
