@@ -1,13 +1,21 @@
 """The error type that every package shares, and the checks that raise it."""
 
 import numbers
+import re
 from collections.abc import Collection
 from importlib import import_module
 from typing import Any
 
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 class GristmillError(Exception):
     """The base of every error caused by input. Its message says what went wrong, where, and how to fix it."""
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer a terminal."""
+    return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def import_extra(module: str, extra: str | None = None) -> Any:

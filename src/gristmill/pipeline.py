@@ -131,7 +131,7 @@ class Pipeline:
 
     def select(self, *columns: str | Sequence[str]) -> "Pipeline":
         """Keep these columns, in this order."""
-        names = (name for each in columns for name in (each if isinstance(each, list | tuple) else [each]))
+        names: Iterable[Any] = (name for each in columns for name in (each if isinstance(each, list | tuple) else [each]))
         return self._then(Select(tuple(names)))
 
     def tokenize(
@@ -189,7 +189,9 @@ class Pipeline:
         reporter, start = Reporter(quiet=quiet, plain=workers == 0), time.monotonic()
         tally = build(self._source, self._steps, folder, Settings(reporter, workers, executor, on_error == "skip"))
         view = View.open(folder, owner)
-        reporter.say(build_summary(view, "a temporary dataset" if owner else str(path), tally, time.monotonic() - start))
+        reporter.say(
+            build_summary(view, "a temporary dataset" if owner else str(path), tally, time.monotonic() - start)
+        )
         return Dataset(view)
 
 

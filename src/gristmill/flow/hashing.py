@@ -15,7 +15,9 @@ def key_of(*parts: object) -> str:
     """Of strings, bytes, numbers and lists of them."""
     digest = xxhash.xxh3_128()
     for part in parts:
-        data = memoryview(part).cast("B") if isinstance(part, bytes | memoryview) and len(part) else ascii(part).encode()
+        data = (
+            memoryview(part).cast("B") if isinstance(part, bytes | memoryview) and len(part) else ascii(part).encode()
+        )
         digest.update(len(data).to_bytes(8, "little"))
         digest.update(data)
     return digest.hexdigest()[:24]

@@ -138,7 +138,9 @@ class Converter:
         if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
             raise UnstorableValueError(f"The column {name!r} must be a list or an array, not {type(values).__name__}.")
         if is_pandas(values):
-            values = values.tolist() if values.dtype == object else pa.array(values, from_pandas=values.dtype.kind != "f")
+            values = (
+                values.tolist() if values.dtype == object else pa.array(values, from_pandas=values.dtype.kind != "f")
+            )
         elif hasattr(values, "__arrow_c_stream__"):
             values = pa.chunked_array(values)
         if not isinstance(values, pa.Array | pa.ChunkedArray | list) and hasattr(values, "__array__"):

@@ -26,10 +26,14 @@ def over_ranges(function: Callable[[int, int], Result], count: int) -> list[Resu
         start, size = stop, min(8 * size, MOST_AT_ONCE)
         # One slow call may only have waited for a core or the GIL, so it takes a second to be sure.
         if slow and len(results) > 1:
-            step = max(1, (count - start) // (4 * CALLS_IN_FLIGHT))
-            return [*results, *_pool().map(lambda at: function(at, min(count, at + step)), range(start, count, step))]
+            return results + _all_at_once(function, start, count)
         size = 2 if slow else size
     return results
+
+
+def _all_at_once(function: Callable[[int, int], Result], start: int, stop: int) -> list[Result]:
+    step = max(1, (stop - start) // (4 * CALLS_IN_FLIGHT))
+    return list(_pool().map(lambda at: function(at, min(stop, at + step)), range(start, stop, step)))
 
 
 @functools.cache

@@ -104,7 +104,9 @@ class _Build:
                 return self._conformed(placed, schemas, schema), schema
             pieces = [split for each in placed for split in splits_of(each, schema)]
 
-    def _run(self, steps: tuple[Planned, ...], pieces: Iterable[Split | Stream], *, final: bool = False) -> list[Placed]:
+    def _run(
+        self, steps: tuple[Planned, ...], pieces: Iterable[Split | Stream], *, final: bool = False
+    ) -> list[Placed]:
         survey, settings = self._survey, self._settings
         stage = Stage(steps, survey.root, self._folder.work)
         for step in stage.steps:

@@ -32,7 +32,15 @@ from gristmill.runner.stamps import stamp
 PLAIN = frozenset({str, bytes, int, float, complex, bool, type(None)})
 STATELESS = (type(threading.Lock()), type(threading.RLock()), threading.local, logging.Logger)
 GENERATORS = {"numpy.Generator", "numpy.RandomState", "numpy.BitGenerator", "random.Random", "torch.Generator"}
-CLASS_BOOKKEEPING = {"__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__", "_abc_impl", "__slotnames__"}
+CLASS_BOOKKEEPING = {
+    "__doc__",
+    "__module__",
+    "__dict__",
+    "__weakref__",
+    "__firstlineno__",
+    "_abc_impl",
+    "__slotnames__",
+}
 CLASS_BOOKKEEPING |= {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__"}
 JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 LARGEST_FILE_HASHED = 64 << 20
@@ -122,7 +130,9 @@ class Fingerprinter:
             raise UnfingerprintableError from error
         if isinstance(reduced, str):
             return reduced, _version_of(getattr(value, "__module__", None) or kind.__module__)
-        library = not is_users_module(kind.__module__) and kind.__module__.partition(".")[0] not in sys.stdlib_module_names
+        library = (
+            not is_users_module(kind.__module__) and kind.__module__.partition(".")[0] not in sys.stdlib_module_names
+        )
         self._inside_library += library
         try:
             return [self.of(list(part) if isinstance(part, Iterator) else part) for part in reduced]
@@ -148,7 +158,10 @@ class Fingerprinter:
         for step in instructions:
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
                 captured[step.argval] = function.__globals__[step.argval]
-        parts = [self.of(function.__code__), *self._each([function.__defaults__, function.__kwdefaults__, vars(function)])]
+        parts = [
+            self.of(function.__code__),
+            *self._each([function.__defaults__, function.__kwdefaults__, vars(function)]),
+        ]
         self.reaches[function.__qualname__] = key_of(parts)
         for name, value in captured.items():
             parts += name, self._variable(name, value, attributes)
@@ -215,7 +228,9 @@ class Fingerprinter:
 def _instructions(code: types.CodeType) -> list[dis.Instruction]:
     """Without those that depend on how the source is laid out in lines."""
     steps = [step for step in dis.get_instructions(code) if step.opname not in ("NOP", "EXTENDED_ARG")]
-    return [step._replace(argval=code.co_consts[step.arg or 0]) if step.opname == "KW_NAMES" else step for step in steps]
+    return [
+        step._replace(argval=code.co_consts[step.arg or 0]) if step.opname == "KW_NAMES" else step for step in steps
+    ]
 
 
 def _all_instructions(code: types.CodeType) -> Iterator[dis.Instruction]:

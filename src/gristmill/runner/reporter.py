@@ -2,21 +2,17 @@
 
 import contextlib
 import datetime
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator
 
+from gristmill.errors import printable
+
 SECONDS_TO_FIRST_LINE = 5
 SECONDS_BETWEEN_LINES = 30
-CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 Advance = Callable[[float, bool], None]  # An amount of work, and whether it was merely reused.
-
-
-def printable(text: str) -> str:
-    """Users' text must not steer a terminal."""
-    return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def amount_text(amount: float, unit: str) -> str:

@@ -112,7 +112,9 @@ class _Run:
 
     def is_our_own(self, error: BaseException) -> bool:
         """A full disk, say, is not the input's fault."""
-        return self.culprit is None and isinstance(error, GristmillError) and not isinstance(error, UnstorableValueError)
+        return (
+            self.culprit is None and isinstance(error, GristmillError) and not isinstance(error, UnstorableValueError)
+        )
 
     def transform_group(self, table: pa.Table) -> None:
         for name in self._path_columns:

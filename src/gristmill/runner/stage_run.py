@@ -149,11 +149,10 @@ class StageRun:
 
     def _new_scheduler(self) -> Scheduler:
         stage, folder = self._stage, self._folder
-        if stage.slow and folder.keys():
-            stage = replace(stage, donor_index=folder.work / f".{os.urandom(8).hex()}{DRAFT_SUFFIX}")
-            assert stage.donor_index is not None
-            shards = (shard for key in folder.keys() for shard in folder.shards(key))
-            write_donor_index(stage.donor_index, (s for s in shards if s.build["stage"] == stage.key), folder.path)
+        if stage.slow:
+            index = folder.work / f".{os.urandom(8).hex()}{DRAFT_SUFFIX}"
+            write_donor_index(index, (s for s in folder.all_shards() if s.build["stage"] == stage.key), folder.path)
+            stage = replace(stage, donor_index=index)
         return Scheduler(
             stage,
             self._hire(stage),

@@ -68,7 +68,9 @@ def settle_format(listing: Listing, asked: str | None) -> str:
             "or give one format= for all."
         )
     if asked is None and kinds == ["spreadsheet"]:
-        raise GristmillError(f"{listing.label} is a workbook. Save it as CSV, or use gm.from_data(pandas.read_excel(...)).")
+        raise GristmillError(
+            f"{listing.label} is a workbook. Save it as CSV, or use gm.from_data(pandas.read_excel(...))."
+        )
     return asked or str(kinds[0])
 
 

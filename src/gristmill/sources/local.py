@@ -63,7 +63,9 @@ class Local(Place):
         data, got = new_bytes(int(offsets[-1]) + 1), np.empty(len(files), np.int64)
         paths, starts = names.buffers_of(files.paths)
         with self._opened() as root:
-            over_ranges(lambda a, b: filesystem.read_files(root, paths, starts[a:], data, offsets[a:], got[a:b]), len(got))
+            over_ranges(
+                lambda a, b: filesystem.read_files(root, paths, starts[a:], data, offsets[a:], got[a:b]), len(got)
+            )
         if np.array_equal(got, files.sizes):
             return Blobs(files.names(), data, offsets, [])
         any_grew = (got > files.sizes).any()
@@ -81,7 +83,7 @@ class Local(Place):
 
     def stat(self, paths: pa.Array) -> tuple[Bytes, Integers, Integers]:
         """Kinds, sizes and modification times."""
-        kinds, sizes, times = (np.empty(len(paths), kind) for kind in (np.uint8, np.int64, np.int64))
+        kinds, (sizes, times) = np.empty(len(paths), np.uint8), np.empty((2, len(paths)), np.int64)
         data, starts = names.buffers_of(paths)
 
         def stat_range(a: int, b: int) -> None:
@@ -98,7 +100,9 @@ class Local(Place):
         covered = [os.path.realpath(self._full(folder))]
         for depth in range(1 << 16):
             with self._opened() as root:
-                parts = _on_all_cores(lambda a, b: self._list(root, level[a:b], folder, keep_hidden), len(level), least=1)  # noqa: B023
+                parts = _on_all_cores(
+                    lambda a, b: self._list(root, level[a:b], folder, keep_hidden), len(level), least=1
+                )
             counts["hidden_files"] += sum(hidden for _, hidden in parts)
             paths = pa.concat_arrays([entries.paths for entries, _ in parts])
             kinds = np.concatenate([entries.kinds for entries, _ in parts])
@@ -146,7 +150,11 @@ class Local(Place):
         parts, room = [], FIRST_LISTING_ENTRIES
         while len(starts) > 1:
             longest = int(np.diff(starts).max())
-            paths, ends, kinds = new_bytes(room * (longest + 64)), np.zeros(room + 1, np.int64), np.empty(room, np.uint8)
+            paths, ends, kinds = (
+                new_bytes(room * (longest + 64)),
+                np.zeros(room + 1, np.int64),
+                np.empty(room, np.uint8),
+            )
             count, done, error = filesystem.list_folders(root, data, starts, paths, ends, kinds)
             if error:
                 folder = self._full(data[starts[done] : starts[done + 1] - 1].tobytes())

@@ -45,7 +45,9 @@ def locate(paths: str | Sequence[str], cwd: str, options: Options) -> Listing:
     each = [paths] if isinstance(paths, str) else paths
     urls = sum(map(remote.is_url, each))
     if not each or 0 < urls < len(each):
-        raise GristmillError("The list of paths " + ("mixes URLs with local paths." if each else "is empty.") + " Check it.")
+        raise GristmillError(
+            "The list of paths " + ("mixes URLs with local paths." if each else "is empty.") + " Check it."
+        )
     if urls:
         files, single = remote.list_urls(each, options.storage_options or {}, counts)
     else:
@@ -86,7 +88,7 @@ def _list_local(typed: Sequence[str], cwd: str, counts: Counter[str], *, keep_hi
         raise GristmillError("The path is an empty string. Use '.' for the current folder.")
     kinds = Local("/").stat(names.pack([os.fsencode(path) for path in full]))[0]
     plain = [path for path, kind in zip(full, kinds, strict=True) if kind == FILE]
-    searches = [_search_for(typed[i], full[i], kinds[i]) for i in np.flatnonzero(kinds != FILE)]
+    searches = [_search_for(typed[i], full[i], kinds[i]) for i in np.flatnonzero(kinds != FILE).tolist()]
     root = os.path.commonpath([*{os.path.dirname(path) for path in plain}, *(folder for folder, _ in searches)])
     place, skip = Local(root), len(os.fsencode(os.path.join(root, "")))
     found = [names.pack([os.fsencode(path)[skip:] for path in plain])]
@@ -129,7 +131,9 @@ def _search(place: Local, folder: bytes, glob: list[str], counts: Counter[str], 
     if not any(map(len, found)):
         there = pa.concat_arrays(place.walk(folder or b".", Counter(), keep_hidden=False, glob=[]))
         where = os.path.join(place.root, os.fsdecode(folder))
-        raise GristmillError(f"No file in {where} matches {'/'.join(glob)!r}. It holds {contents(there) or 'no files'}.")
+        raise GristmillError(
+            f"No file in {where} matches {'/'.join(glob)!r}. It holds {contents(there) or 'no files'}."
+        )
     return found
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from itertools import chain, islice
+from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
@@ -33,7 +33,9 @@ class MemorySource(Source):
             data = data.collect_batches()
         if not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
             hint = " Call it, to get its generator." if callable(data) else ""
-            raise GristmillError(f"from_data takes a list, array, table or iterable, not a {type(data).__name__}.{hint}")
+            raise GristmillError(
+                f"from_data takes a list, array, table or iterable, not a {type(data).__name__}.{hint}"
+            )
         self._data = data
         self._peeked: list[Any] = []
         self._spent = False
@@ -46,7 +48,9 @@ class MemorySource(Source):
         if take := _slicer(self._data):
             return Survey(_splits(take, SPLIT_ROWS[-1]), length, "rows")
         items = self._items(context.peeking)
-        splits = _splits(lambda _, count: list(islice(items, count)), SPLIT_ROWS[0] if context.peeking else FIRST_ITERATOR_ROWS)
+        splits = _splits(
+            lambda _, count: list(islice(items, count)), SPLIT_ROWS[0] if context.peeking else FIRST_ITERATOR_ROWS
+        )
         return Survey(splits, length, "rows")
 
     def _items(self, peeking: bool) -> Iterator[Any]:
@@ -138,7 +142,9 @@ def _as_table(block: Any, converter: Converter) -> pa.Table:
         kinds = set(map(type, block))
         if all(is_frame(item) for item in block):
             return types.concat([converter.from_frame(item) for item in block])
-        if any(issubclass(kind, Mapping) or hasattr(kind, "_asdict") or dataclasses.is_dataclass(kind) for kind in kinds):
+        if any(
+            issubclass(kind, Mapping) or hasattr(kind, "_asdict") or dataclasses.is_dataclass(kind) for kind in kinds
+        ):
             return converter.from_rows(block if kinds == {dict} else [_as_row(item) for item in block])
     elif getattr(getattr(block, "dtype", None), "names", None):  # A structured array.
         return converter.from_columns({name: block[name] for name in block.dtype.names})

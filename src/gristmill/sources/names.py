@@ -88,7 +88,11 @@ def glob_expression(pattern: str) -> str:
     parts = re.findall(r"\*\*/?|\[!?[^]/]+\]|.", pattern, re.DOTALL)
     return "".join(
         wildcards.get(part)
-        or (part.replace("\\", "\\\\").replace("[!", "[^", 1) if len(part) > 1 else re.sub(r"([ -/:-@[-`{-~])", r"\\\1", part))
+        or (
+            part.replace("\\", "\\\\").replace("[!", "[^", 1)
+            if len(part) > 1
+            else re.sub(r"([ -/:-@[-`{-~])", r"\\\1", part)
+        )
         for part in parts
     )
 
@@ -99,7 +103,7 @@ def matching_glob(paths: pa.Array, expression: str) -> NDArray[np.bool_]:
 
 
 def facts_of(paths: pa.Array) -> Facts:
-    facts = Facts(*(np.empty(len(paths), kind) for kind in (np.uint64, np.bool_, np.uint64)))
+    facts = Facts(np.empty(len(paths), np.uint64), np.empty(len(paths), np.bool_), np.empty(len(paths), np.uint64))
     _find_facts(*buffers_of(paths), facts)
     return facts
 

@@ -90,7 +90,9 @@ def list_urls(urls: Sequence[str], options: Mapping[str, Any], counts: Counter[s
         except ImportError as error:
             raise GristmillError(f"Cannot read {shown}: {error}") from None
         except Exception as error:
-            raise GristmillError(f"Cannot read {shown} ({_describe(error)}). Check the URL and storage_options=.") from None
+            raise GristmillError(
+                f"Cannot read {shown} ({_describe(error)}). Check the URL and storage_options=."
+            ) from None
         paths = [name for name, info in listed.items() if info["type"] == "file" and not name.endswith("/")]
         clutter = names.is_clutter(names.pack([name[len(folder) :].lstrip("/").encode() for name in paths]))
         counts["hidden_files"] += int(clutter.sum())
@@ -101,12 +103,16 @@ def list_urls(urls: Sequence[str], options: Mapping[str, Any], counts: Counter[s
     prefix = prefix if any(folders) or next(iter(found), "").startswith("/") else ""
     relative = {(without_secrets(name) if _is_web(name) else name)[len(prefix) :].encode(): name for name in found}
     if len(relative) < len(found):
-        raise GristmillError("Some URLs differ only after their '?', so their rows could not be told apart. Download them.")
+        raise GristmillError(
+            "Some URLs differ only after their '?', so their rows could not be told apart. Download them."
+        )
     signed = {path: name for path, name in relative.items() if name != prefix + path.decode()}
     infos = [found[relative[path]] for path in sorted(relative)]
     versions = ([str(info[key]) for key in VERSION_FIELDS if info.get(key)] for info in infos)
     # A file of which the store tells nothing may have changed, so it is read again every time.
     stamps = hash_each(ascii(version).encode() if version else os.urandom(16) for version in versions).view(np.int64)
-    place = Remote(system, prefix, without_secrets(prefix if _is_web(prefix) else system.unstrip_protocol(prefix)), signed)
+    place = Remote(
+        system, prefix, without_secrets(prefix if _is_web(prefix) else system.unstrip_protocol(prefix)), signed
+    )
     sizes = np.array([info.get("size") or 0 for info in infos], np.int64)
     return Files(place, names.pack(sorted(relative)), sizes, stamps), single

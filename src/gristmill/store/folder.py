@@ -78,8 +78,8 @@ class Folder:
         """Whether the last finished build used it."""
         return shard.name in self._live
 
-    def keys(self) -> list[str]:
-        return list(self._by_key)
+    def all_shards(self) -> Iterator[Shard]:
+        return (shard for key in self._by_key for shard in self.shards(key))
 
     def shards(self, key: str) -> Iterator[Shard]:
         """The intact shards that earlier builds left under this key, live ones first."""
@@ -135,9 +135,6 @@ class Folder:
         self.note(RETIRED, sorted(file.name for file in spare if file.exists()))
 
     def clean(self, *, everything: bool) -> tuple[int, int]:
-        """Remove retired files, and with `everything` all that only a build needs. Returns their count and bytes."""
-        if self.manifest is None and not everything:
-            Manifest.load(self.path)  # Raises, saying why there is none.
         keep = self._names_in(self.manifest, work=not everything)
         unfinished = (self.private / JOURNAL).exists() and not everything
         retired = set(self.recall(RETIRED) or ())
@@ -160,6 +157,14 @@ class Folder:
 
     def _remove_drafts(self) -> None:
         _remove(self.work.glob(f".*{DRAFT_SUFFIX}"))
+
+
+def clean(path: Path, *, everything: bool) -> tuple[int, int]:
+    """Remove retired files, and with `everything` all that only a build needs. Returns their count and bytes."""
+    if (path / MANIFEST).exists() or not (everything and (path / PRIVATE).is_dir()):
+        Manifest.load(path)  # Without a sound manifest there is no telling which files are spare.
+    with Folder.hold(path) as folder:
+        return folder.clean(everything=everything)
 
 
 def _remove(files: Iterable[Path]) -> None:

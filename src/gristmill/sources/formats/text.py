@@ -60,7 +60,7 @@ class Text(RecordFormat):
     def finish(self, rows: Rows) -> Rows:
         if rows.table.num_columns:
             chunks = rows.table["text"].chunks
-            rows = rows.counting(empty=sum(np.count_nonzero(np.diff(buffers_of(chunk)[1]) == 0) for chunk in chunks))
+            rows = rows.counting(empty=sum(int((np.diff(buffers_of(chunk)[1]) == 0).sum()) for chunk in chunks))
             if not self.single or self.unit == "file":
                 rows = replace(rows, table=rows.table.append_column("path", rows.origins.names.take(rows.origins.file)))
         return super().finish(rows)

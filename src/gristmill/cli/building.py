@@ -1,0 +1,87 @@
+"""`gristmill build`."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import gristmill
+from gristmill.errors import GristmillError, import_extra
+
+SECONDS_TO_CONNECT = 15
+
+
+def build(
+    source: Annotated[list[str], Argument(help="A file, folder, glob or URL; or several.")],
+    out: Annotated[str, Argument(help="The dataset's folder. If a build has begun there, it resumes.")],
+    tokenizer: Annotated[str | None, Option(help="A name on the Hugging Face Hub, a folder or a file.")] = None,
+    column: Annotated[str, Option(help="The column to tokenize.")] = "text",
+    max_length: Annotated[int | None, Option(help="Cut each row at this many tokens.")] = None,
+    add_special_tokens: Annotated[bool, Option(help="Add tokens such as [CLS] and [SEP].")] = True,
+    keep_text: Annotated[bool, Option("--keep-text", help="Keep the text beside its ids.")] = False,
+    format: Annotated[str | None, Option(help="The files' format, if their extension does not tell it.")] = None,
+    pattern: Annotated[str | None, Option(help="Read only the files that match, such as '*.txt'.")] = None,
+    unit: Annotated[str | None, Option(help="What a row is: line, paragraph or file.")] = None,
+    encoding: Annotated[str | None, Option(help="The text's encoding, if it is not UTF-8.")] = None,
+    columns: Annotated[str | None, Option(help="Read only these columns: a,b,c.")] = None,
+    names: Annotated[str | None, Option(help="The columns of a table without a header: a,b,c.")] = None,
+    types: Annotated[str | None, Option(help="Column types: zip=string,price=float32.")] = None,
+    skip_rows: Annotated[int, Option(help="Skip this many lines at the start of each file.")] = 0,
+    labels: Annotated[str | None, Option(help="'folder' adds each file's folder as the column label.")] = None,
+    header: Annotated[bool | None, Option(help="Whether a table's first row names its columns.")] = None,
+    delimiter: Annotated[str | None, Option(help="What stands between a table's cells; 'tab' for a tab.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark of a table's numbers: '.' or ','.")] = None,
+    workers: Annotated[int | None, Option(help="How many to run. The default keeps all cores busy.")] = None,
+    cluster: Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")] = None,
+    on_error: Annotated[str, Option(help="'skip' completes the dataset without the inputs that fail.")] = "raise",
+    quiet: Annotated[bool, Option("--quiet", help="Show no progress and no summary.")] = False,
+) -> None:
+    """Read files, tokenize them if asked to, and store the rows as a dataset."""
+    pipeline = gristmill.read(
+        source[0] if len(source) == 1 else source,
+        format=format,
+        pattern=pattern,
+        unit=unit,
+        encoding=encoding,
+        columns=_listed(columns),
+        names=_listed(names),
+        types=_types(types),
+        skip_rows=skip_rows,
+        labels=labels,
+        header=header,
+        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+        decimal=decimal,
+    )
+    if tokenizer is not None:
+        pipeline = pipeline.tokenize(
+            tokenizer, column, max_length=max_length, add_special_tokens=add_special_tokens, keep_text=keep_text
+        )
+    elif column != "text" or max_length is not None or keep_text or not add_special_tokens:
+        raise GristmillError("The options for tokenizing need a tokenizer. Add one: --tokenizer bert-base-uncased.")
+    with _connected(cluster) as client:
+        pipeline.build(out, workers=workers, executor=client, on_error=on_error, quiet=quiet)
+
+
+def _listed(text: str | None) -> list[str] | None:
+    return None if text is None else [item.strip() for item in text.split(",")]
+
+
+def _types(text: str | None) -> dict[str, str] | None:
+    pairs = [item.rpartition("=") for item in _listed(text) or ()]
+    if not all(name for name, _, _ in pairs):
+        raise GristmillError(f"--types takes pairs such as zip=string,price=float32, not {text!r}.")
+    return {name: kind for name, _, kind in pairs} or None
+
+
+@contextlib.contextmanager
+def _connected(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    try:
+        client = import_extra("distributed", "dask").Client(address, timeout=SECONDS_TO_CONNECT)
+    except (OSError, ValueError) as error:
+        raise GristmillError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
+    with client:
+        yield client
