@@ -38,7 +38,7 @@ def read(
     names: Sequence[str] | None = None,
     types: Mapping[str, Any] | None = None,
     skip_rows: int = 0,
-    labels: Literal["folder"] | None = None,
+    labels: str | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -131,7 +131,9 @@ class Pipeline:
 
     def select(self, *columns: str | Sequence[str]) -> "Pipeline":
         """Keep these columns, in this order."""
-        names: Iterable[Any] = (name for each in columns for name in (each if isinstance(each, list | tuple) else [each]))
+        names: Iterable[Any] = (
+            name for each in columns for name in (each if isinstance(each, list | tuple) else [each])
+        )
         return self._then(Select(tuple(names)))
 
     def tokenize(
@@ -167,7 +169,7 @@ class Pipeline:
         *,
         workers: int | None = None,
         executor: Any = None,
-        on_error: Literal["raise", "skip"] = "raise",
+        on_error: str = "raise",
         quiet: bool = False,
     ) -> Dataset:
         """Write the dataset to a folder, reusing all that earlier builds finished there.

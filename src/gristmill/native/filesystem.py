@@ -90,10 +90,10 @@ def list_folders(
                 at = append_bytes(paths, at, folders, start, stop) + 1
                 paths[at - 1] = SLASH
             length = dots = 0
-            while byte := _byte_at(entry + ENTRY_NAME + length):
-                paths[at + length] = byte
+            while _byte_at(entry + ENTRY_NAME + length):
+                paths[at + length] = _byte_at(entry + ENTRY_NAME + length)
+                dots += paths[at + length] == ord(".")
                 length += 1
-                dots += byte == ord(".")
             if length > 2 or dots < length:
                 paths[at + length] = 0
                 kinds[count] = _byte_at(entry + ENTRY_KIND)
