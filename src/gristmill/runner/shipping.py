@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import io
+import marshal
 import os
 import pickle
 import sys
 import traceback
+import types
 from typing import Any
 
 import cloudpickle
@@ -59,6 +61,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # `functools.cache` pickles by name, and a worker has no such name if it was made in a script.
         if isinstance(value, CACHED_FUNCTION) and is_users_module(value.__module__):
             return _cached_again, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, types.CodeType):  # cloudpickle would drop the file name, which tracebacks need.
+            return marshal.loads, (marshal.dumps(value),)
         return super().reducer_override(value)
 
 
