@@ -45,6 +45,9 @@ class Emitter:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), arguments)
 
+    def prefetch(self, pointer: Any) -> None:
+        self.call("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
     def splat(self, value: Any, to: Any) -> Any:
         lane = self.builder.insert_element(ir.Constant(to, None), self.builder.trunc(value, to.element), I32(0))
         return self.shuffle(lane, [0] * to.count)
@@ -163,6 +166,20 @@ def store_word(emit: Emitter, data: Any, at: Any, word: Any) -> None:
 
 
 @instruction(types.void)
+def store_pair(emit: Emitter, data: Any, at: Any, first: Any, second: Any) -> None:
+    emit.store(data, at, emit.builder.insert_element(emit.splat(first, ir.VectorType(I64, 2)), second, I32(1)))
+
+
+@instruction(types.UniTuple(types.uint64, 2))
+def load_masked_pair(emit: Emitter, data: Any, at: Any, masks: Any, index: Any) -> Any:
+    """The two words at `data[at]`, and-ed with the two at `masks[index]` and or-ed with the two after those."""
+    builder, pair = emit.builder, ir.VectorType(I64, 2)
+    kept = builder.and_(emit.load(data, at, pair), emit.load(masks, index, pair))
+    words = builder.or_(kept, emit.load(masks, builder.add(index, I64(2)), pair))
+    return cgutils.pack_array(builder, [builder.extract_element(words, I32(lane)) for lane in range(2)])
+
+
+@instruction(types.void)
 def widen_triples(emit: Emitter, target: Any, at: Any, source: Any, index: Any) -> None:
     """Write the five 3-byte numbers that start at `source[index]` to the uint32 `target[at:]`, and three zeros."""
     zero = 16
@@ -171,5 +188,12 @@ def widen_triples(emit: Emitter, target: Any, at: Any, source: Any, index: Any) 
 
 
 @instruction(types.void)
+def keep_apart(emit: Emitter) -> None:
+    """Never inline the calling function. In a big caller, a tight loop loses its registers to colder code."""
+    emit.builder.function.attributes.discard("alwaysinline")
+    emit.builder.function.attributes.add("noinline")
+
+
+@instruction(types.void)
 def prefetch(emit: Emitter, data: Any, at: Any) -> None:
-    emit.call("llvm.prefetch.p0", ir.VoidType(), emit.pointer(data, at, I8), I32(0), I32(3), I32(1))
+    emit.prefetch(emit.pointer(data, at, I8))

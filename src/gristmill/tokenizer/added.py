@@ -27,6 +27,7 @@ SET, FIRST, SECOND_LOW, SECOND_HIGH = range(4)
 class AddedTokens(NamedTuple):
     trie: Integers  # From the bytes of a token to its row, under the root ROOT + its set.
     tokens: Integers
+    sets: int  # A bit for each set that is not empty.
     openings: Integers
     is_word: Bytes  # By code point. Empty unless a token must stand as a single word.
 
@@ -50,6 +51,7 @@ def prepare_added_tokens(tokenizer: tokenizers.Tokenizer, cuts: Bytes) -> AddedT
     return AddedTokens(
         build_trie(keys, range(len(keys)), [ROOT + kind for kind in sets]),
         tokens,
+        sum({1 << kind for kind in sets}),
         _openings(sets, keys),
         remembered(_word_points) if tokens[:, SINGLE_WORD].any() else np.zeros(0, np.uint8),
     )
@@ -87,6 +89,8 @@ def find_added(added: AddedTokens, kind: int, text: Bytes, origin: int, start: i
     The string in which tokens are being sought began at `origin`. Reads up to 65 bytes past `end`.
     """
     openings = added.openings
+    if not added.sets >> kind & 1:
+        return end, end, NONE
     resume = start
     for at in range(start, end, BLOCK):
         candidates = first_bits(0)

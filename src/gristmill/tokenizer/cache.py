@@ -1,44 +1,48 @@
 """The ids of pieces seen before, in one bounded table that all threads share without locks.
 
-A slot is written once and never changes, so readers need only see its key last. When the table has been full for a
-while, the engine starts a new one.
+A slot is written once and never changes, so readers need only see its key last. The engine moves on to a new table
+when this one is too small, or has long been full.
 
 A slot is four words. Two are the key: a piece of up to 15 bytes with its length, or a hash of a longer piece.
-Two are the value: up to five ids of 3 bytes with their count, or the place of a record in the spill area.
+Two are the value: up to five ids of 3 bytes with their count, or the place and count of a record in the spill area.
 A record holds the words of a long piece, so that no hash is trusted, and then the ids.
 """
 
 # mypy: disable-error-code="no-any-return"
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gristmill.native.atomics import compare_and_swap, fetch_add, load_acquire, store_release
-from gristmill.native.jit import helper, inlined
-from gristmill.native.vectors import BLOCK, load_word, prefetch, store_word, widen_triples
+from gristmill.native.jit import helper, inlined, kernel
+from gristmill.native.vectors import BLOCK, keep_apart, load_masked_pair, load_word, lowest_bit, prefetch, store_pair, store_word, widen_triples
 from gristmill.tokenizer.arrays import Bytes, Ids, Positions, Words, int64, uint64
 
-SLOT_BITS = 19
-SLOT_COUNT = 1 << SLOT_BITS
+Key = tuple[int, int]
+
+FEWEST_SLOTS, MOST_SLOTS = 1 << 15, 1 << 20
 SLOT_WORDS = 4
 KEY_LOW, KEY_HIGH, VALUE_LOW, VALUE_HIGH = range(SLOT_WORDS)
-SPILL_ITEMS = 1 << 22
+SPILL_ITEMS = 1 << 23
 PROBES = 8
 
 SHORT_BYTES = 15
 LONGEST_BYTES = 128
 INLINE_IDS = 5
 TOP_BYTE = uint64(56)
-SPILLED = uint64(0xFF << 56)
-FREE, BEING_WRITTEN = uint64(0), uint64(2**64 - 1)
+# Set in the key of a slot whose value is a record, so that `copy_hits` passes it by.
+SPILLED = uint64(1 << 63)
+FREE, BEING_WRITTEN = uint64(0), uint64(0x7F << 56)
 MIX, STIR = uint64(0x9E3779B97F4A7C15), uint64(0xD6E8FEB86659FD93)
-# By a piece's length, the bytes of its two words that belong to it.
-LOW_MASKS = np.array([(1 << 8 * min(size, 8)) - 1 for size in range(SHORT_BYTES + 1)], uint64)
-HIGH_MASKS = np.array([(1 << 8 * max(size - 8, 0)) - 1 for size in range(SHORT_BYTES + 1)], uint64)
-# Pieces are looked up this many at a time: enough to hide the prefetches, few enough for the nearest cache.
-BATCH = 256
-KEY_WORDS = 3
+# For each length of a short piece, 16 bytes that keep its own and 16 that add its length.
+KEY_MASKS = np.frombuffer(
+    b"".join((b"\xff" * size).ljust(31, b"\0") + bytes([size]) for size in range(SHORT_BYTES + 1)), np.uint64
+).copy()
+# Pieces are keyed this many at a time, and their slots are fetched this far ahead.
+BATCH = 1024
+AHEAD = 160
 MISSING = -1
 
 
@@ -48,21 +52,46 @@ class Cache(NamedTuple):
     spill_used: Words
 
 
-def new_cache() -> Cache:
-    words = np.zeros(SLOT_COUNT * SLOT_WORDS + BLOCK, uint64)
-    aligned = words[-words.ctypes.data % BLOCK // words.itemsize :][: SLOT_COUNT * SLOT_WORDS]
-    return Cache(aligned, np.empty(SPILL_ITEMS, np.uint32), np.zeros(1, uint64))
+def new_cache(slots: int) -> Cache:
+    return Cache(_new_slots(slots), np.empty(SPILL_ITEMS, np.uint32), np.zeros(1, np.uint64))
+
+
+def slot_count(cache: Cache) -> int:
+    return len(cache.slots) // SLOT_WORDS
+
+
+def grown(cache: Cache, slots: float) -> Cache:
+    """A bigger cache, with most of what this one holds. Other threads may go on using this one."""
+    bigger = cache._replace(slots=_new_slots(min(1 << math.ceil(math.log2(slots)), MOST_SLOTS)))
+    _copy_slots(cache.slots, bigger.slots)
+    return bigger
+
+
+def _new_slots(count: int) -> Words:
+    words = np.zeros(count * SLOT_WORDS + BLOCK, np.uint64)
+    return words[-words.ctypes.data % BLOCK // words.itemsize :][: count * SLOT_WORDS]
+
+
+@kernel
+def _copy_slots(old: Words, new: Words) -> None:
+    """Only those at home: they came first, so they are the common words, and they cannot collide."""
+    for slot in range(0, len(old), SLOT_WORDS):
+        high = load_acquire(old, slot + KEY_HIGH)
+        key = old[slot + KEY_LOW], high & ~SPILLED
+        if high != FREE and high != BEING_WRITTEN and _home(old, key) == slot:
+            home = _home(new, key)
+            for word in range(SLOT_WORDS):
+                new[home + word] = old[slot + word]
 
 
 @inlined
-def short_key(text: Bytes, start: int, size: int) -> tuple[int, int]:
+def short_key(text: Bytes, start: int, size: int) -> Key:
     """Two words that identify a piece of 1 to 15 bytes. Reads 16 bytes. The second word is never 0."""
-    high = load_word(text, start + 8) & HIGH_MASKS[uint64(size)] | uint64(size) << TOP_BYTE
-    return load_word(text, start) & LOW_MASKS[uint64(size)], high
+    return load_masked_pair(text, start, KEY_MASKS, 4 * size)
 
 
 @inlined
-def long_key(text: Bytes, start: int, size: int) -> tuple[int, int]:
+def long_key(text: Bytes, start: int, size: int) -> Key:
     """Two words for a longer piece, unlike any short key. They hold its size and a hash of its two ends."""
     head = load_word(text, start) * MIX + load_word(text, start + 8)
     tail = load_word(text, start + size - 16) * MIX + load_word(text, start + size - 8)
@@ -75,65 +104,80 @@ def home_slot(low: int, high: int, bits: int) -> int:
 
 
 @inlined
+def _home(slots: Words, key: Key) -> int:
+    return home_slot(key[0], key[1], lowest_bit(len(slots))) & -SLOT_WORDS
+
+
+@inlined
 def prepare_keys(
-    cache: Cache, text: Bytes, starts: Positions, ends: Positions, first: int, last: int, keys: Words
+    cache: Cache, text: Bytes, starts: Positions, ends: Positions, count: int, keys: Words, homes: Positions
 ) -> None:
-    """For each piece from `first` to `last`, note its key and home, and start fetching that slot."""
-    key = 0
-    for piece in range(first, last):
+    """Note the key and home of each piece, and start fetching the first slots."""
+    for piece in range(count):
         start = int64(starts[uint64(piece)])
         size = int64(ends[uint64(piece)]) - start
-        low, high = short_key(text, start, size) if size <= SHORT_BYTES else long_key(text, start, size)
-        home = home_slot(low, high, SLOT_BITS) * SLOT_WORDS
-        store_word(keys, key, low)
-        store_word(keys, key + 1, high)
-        store_word(keys, key + 2, home)
-        prefetch(cache.slots, home)
-        key += KEY_WORDS
+        if size <= SHORT_BYTES:
+            _store_key(keys, piece, short_key(text, start, size))
+        else:
+            _store_key(keys, piece, long_key(text, start, size))
+    for piece in range(count):  # Apart, this loop is vectorised.
+        homes[uint64(piece)] = _home(cache.slots, key_of(keys, piece))
+    homes[count : count + AHEAD] = 0
+    for piece in range(min(count, AHEAD)):
+        prefetch(cache.slots, homes[uint64(piece)])
 
 
 @inlined
-def copy_hits(cache: Cache, keys: Words, key: int, stop: int, ids: Ids, at: int) -> tuple[int, int]:
+def _store_key(keys: Words, piece: int, key: Key) -> None:
+    store_pair(keys, 2 * piece, key[0], key[1])
+
+
+@inlined
+def key_of(keys: Words, piece: int) -> Key:
+    return keys[uint64(2 * piece)], keys[uint64(2 * piece + 1)]
+
+
+@helper
+def copy_hits(slots: Words, keys: Words, homes: Positions, piece: int, count: int, ids: Ids, at: int) -> tuple[int, int]:
     """Append the ids of pieces that lie whole in their home slot, up to the first that does not."""
-    slots = cache.slots
-    while key < stop:
-        slot = int64(load_word(keys, key + 2))
-        if load_acquire(slots, slot + KEY_HIGH) != load_word(keys, key + 1):
+    keep_apart()
+    while piece < count:
+        prefetch(slots, homes[uint64(piece + AHEAD)])
+        slot, (low, high) = int64(homes[uint64(piece)]), key_of(keys, piece)
+        if load_acquire(slots, slot + KEY_HIGH) != high or load_word(slots, slot + KEY_LOW) != low:
             break
-        count = int64(load_word(slots, slot + VALUE_HIGH) >> TOP_BYTE)
-        if load_word(slots, slot + KEY_LOW) != load_word(keys, key) or count > INLINE_IDS:
-            break
-        widen_triples(ids, at, slots, slot + VALUE_LOW)
-        at += count
-        key += KEY_WORDS
-    return key, at
+        piece, at = piece + 1, _copy_inline_ids(slots, slot, ids, at)
+    return piece, at
 
 
 @inlined
-def look_up(
-    cache: Cache, keys: Words, key: int, text: Bytes, start: int, end: int, ids: Ids, at: int
-) -> tuple[int, int]:
+def _copy_inline_ids(slots: Words, slot: int, ids: Ids, at: int) -> int:
+    widen_triples(ids, at, slots, slot + VALUE_LOW)
+    return at + int64(load_word(slots, slot + VALUE_HIGH) >> TOP_BYTE)
+
+
+@inlined
+def look_up(cache: Cache, key: Key, home: int, text: Bytes, start: int, end: int, ids: Ids, at: int) -> tuple[int, int]:
     """Append a piece's ids, wherever they lie. Returns their end or MISSING, and a free slot for it or MISSING."""
     slots, spill = cache.slots, cache.spill
-    for probe in range(PROBES):
-        slot = int64(load_word(keys, key + 2)) ^ probe * SLOT_WORDS
+    probe = 0
+    while probe < PROBES * SLOT_WORDS:
+        slot = home ^ probe
         high = load_acquire(slots, slot + KEY_HIGH)
         if high == FREE:
             return MISSING, slot
-        if high == load_word(keys, key + 1) and load_word(slots, slot + KEY_LOW) == load_word(keys, key):
-            value = load_word(slots, slot + VALUE_HIGH)
-            if value < SPILLED:
-                widen_triples(ids, at, slots, slot + VALUE_LOW)
-                return at + int64(value >> TOP_BYTE), MISSING
-            record, difference = int64(load_word(slots, slot + VALUE_LOW)), FREE
+        if high & ~SPILLED == key[1] and load_word(slots, slot + KEY_LOW) == key[0]:
+            if high == key[1]:
+                return _copy_inline_ids(slots, slot, ids, at), MISSING
+            record, count = int64(load_word(slots, slot + VALUE_LOW)), int64(load_word(slots, slot + VALUE_HIGH))
+            difference = FREE
             for word in range(_record_words(end - start)):
                 difference |= load_word(spill, record) ^ load_word(text, min(start + 8 * word, end - 8))
                 record += 2
             if difference == FREE:
-                count = int64(value - SPILLED)
-                for pair in range(0, count, 2):
-                    store_word(ids, at + pair, load_word(spill, record + pair))
+                _copy_ids(ids, at, spill, record, count)
                 return at + count, MISSING
+        probe += SLOT_WORDS
     return MISSING, MISSING
 
 
@@ -142,34 +186,33 @@ def _record_words(size: int) -> int:
     return (size + 7) >> 3 if size > SHORT_BYTES else 0
 
 
+@inlined
+def _copy_ids(target: Ids, at: int, source: Ids, first: int, count: int) -> None:
+    """Two at a time, so perhaps one too many."""
+    for pair in range(0, count, 2):
+        store_word(target, at + pair, load_word(source, first + pair))
+
+
 @helper
-def remember(
-    cache: Cache, slot: int, low: int, high: int, text: Bytes, start: int, end: int, ids: Ids, at: int, count: int
-) -> bool:
+def remember(cache: Cache, key: Key, slot: int, text: Bytes, start: int, end: int, ids: Ids, at: int, count: int) -> bool:
     """Keep `ids[at : at + count]` in the free `slot`, unless another thread takes it. False if there is no room."""
     slots, spill = cache.slots, cache.spill
+    low, high = key
+    if slot == MISSING:
+        return False
     if end - start <= SHORT_BYTES and count <= INLINE_IDS:
-        # What lies after the last id is of no account, but must not spill into its neighbours.
-        first, second, third, fourth, fifth = (
-            _id(ids, at),
-            _id(ids, at + 1),
-            _id(ids, at + 2),
-            _id(ids, at + 3),
-            _id(ids, at + 4),
-        )
-        value_low = first | second << uint64(24) | third << uint64(48)
-        value_high = third >> uint64(16) | fourth << uint64(8) | fifth << uint64(32) | uint64(count) << TOP_BYTE
+        value_low = _id(ids, at) | _id(ids, at + 1) << uint64(24) | _id(ids, at + 2) << uint64(48)
+        value_high = _id(ids, at + 2) >> uint64(16) | _id(ids, at + 3) << uint64(8) | _id(ids, at + 4) << uint64(32)
+        value_high |= uint64(count) << TOP_BYTE
     else:
         words = _record_words(end - start)
         record = fetch_add(cache.spill_used, 0, 2 * words + count + 1)
         if record + 2 * words + count + 1 > len(spill):
             return False
-        value_low, value_high = uint64(record), SPILLED | uint64(count)
+        high, value_low, value_high = high | SPILLED, uint64(record), uint64(count)
         for word in range(words):
-            store_word(spill, record, load_word(text, min(start + 8 * word, end - 8)))
-            record += 2
-        for pair in range(0, count, 2):
-            store_word(spill, record + pair, load_word(ids, at + pair))
+            store_word(spill, record + 2 * word, load_word(text, min(start + 8 * word, end - 8)))
+        _copy_ids(spill, record + 2 * words, ids, at, count)
     if compare_and_swap(slots, slot + KEY_HIGH, FREE, BEING_WRITTEN):
         store_word(slots, slot + KEY_LOW, low)
         store_word(slots, slot + VALUE_LOW, value_low)
@@ -180,4 +223,5 @@ def remember(
 
 @inlined
 def _id(ids: Ids, at: int) -> int:
+    """Masked, since what lies after a piece's last id could be anything."""
     return uint64(ids[uint64(at)] & 0xFFFFFF)

@@ -8,9 +8,9 @@ import numpy as np
 
 from gristmill.errors import GristmillError
 from gristmill.native.strings import Spans
-from gristmill.native.threads import parallel_map
+from gristmill.native.threads import cpu_count, parallel_map
 from gristmill.tokenizer.arrays import Ids
-from gristmill.tokenizer.cache import SLOT_COUNT, new_cache
+from gristmill.tokenizer.cache import FEWEST_SLOTS, MOST_SLOTS, grown, new_cache, slot_count
 from gristmill.tokenizer.cutting import end_of_task
 from gristmill.tokenizer.loop import WINDOW_UNITS, Tables, Workspace, new_workspace
 from gristmill.tokenizer.ragged import RaggedIds
@@ -22,7 +22,6 @@ Task = tuple[int, int, int, int]  # From a row and a position in it, to another.
 TASK_UNITS = 1 << 19
 WINDOW_BYTES = 8 * WINDOW_UNITS
 TASK_IDS = 1 << 19
-SPARE_WORKSPACES = 64
 # Positions in a window are 32-bit, and normalizing may need as much again.
 MOST_WINDOW_BYTES = 1 << 31
 # Address space set aside for a result. Only the part that is used takes memory.
@@ -33,14 +32,18 @@ class Engine:
     def __init__(self, loop: Any, tables: Tables, scratch: int, dtype: np.dtype[Any]) -> None:
         self.tables = tables
         self._loop, self._scratch, self._dtype = loop, scratch, dtype
-        self._cache, self._refused = new_cache(), 0
-        self._spares: collections.deque[Workspace] = collections.deque(maxlen=SPARE_WORKSPACES)
+        self._cache, self._refused, self._units = new_cache(FEWEST_SLOTS), 0, 0
+        self._spares: collections.deque[Workspace] = collections.deque(maxlen=4 * cpu_count())
 
     def encode(self, texts: Texts, limit: int, frame: Frame) -> RaggedIds:
         """For each text: `frame[0]`, its first `limit` ids (all, for NO_LIMIT), and `frame[1]`."""
         spans = texts.spans
         offsets, truncated = np.zeros(len(spans) + 1, np.int64), np.empty(len(spans), np.bool_)
         tasks, units = self._plan(spans, limit)
+        self._units += units
+        # Distinct words grow about like this with the text. A table no bigger than needed is quicker to touch.
+        if self._units**0.75 > slot_count(self._cache) < MOST_SLOTS:
+            self._cache, self._refused = grown(self._cache, self._units**0.75), 0
         if len(tasks) == 1:
             work, count = self._run(spans, tasks[0], limit, frame, offsets, truncated)
             values = work.ids[:count].astype(self._dtype)
@@ -84,8 +87,8 @@ class Engine:
             window = work.window if unfit <= work.window else max(unfit, 2 * work.window)
             work = new_workspace(window, 2 * len(work.ids), self.tables.growth, self._scratch)
         self._refused += refused
-        if self._refused > SLOT_COUNT:  # The words that filled the cache are no longer the ones that come.
-            self._cache, self._refused = new_cache(), 0
+        if self._refused > MOST_SLOTS:  # The words that filled the cache are no longer the ones that come.
+            self._cache, self._refused = new_cache(MOST_SLOTS), 0
         return work, count
 
     def _release(self, work: Workspace) -> None:

@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gristmill.native.jit import inlined, kernel
-from gristmill.native.strings import LENGTH, Spans, copy_utf8, most_utf8_bytes
-from gristmill.native.vectors import BLOCK, load_word
+from gristmill.native.strings import LENGTH, Spans, copy_utf8, most_utf8_bytes, prefetch_text
+from gristmill.native.vectors import BLOCK
 from gristmill.tokenizer.added import NORMALIZED, RAW, AddedTokens, find_added
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, Positions, Words, int64, uint64
 from gristmill.tokenizer.cache import (
     BATCH,
-    KEY_WORDS,
+    AHEAD,
     LONGEST_BYTES,
     MISSING,
     Cache,
     copy_hits,
+    key_of,
     look_up,
     prepare_keys,
     remember,
@@ -41,6 +42,7 @@ class Workspace(NamedTuple):
     starts: Positions
     ends: Positions
     keys: Words
+    homes: Positions
     scratch: Integers
     ids: Ids  # A whole task's.
 
@@ -52,7 +54,8 @@ def new_workspace(window: int, ids: int, growth: int, scratch: int) -> Workspace
         np.zeros(2 * MARGIN + window + grown, np.uint8),
         np.empty(grown, np.uint32),
         np.empty(grown, np.uint32),
-        np.empty(BATCH * KEY_WORDS, np.uint64),
+        np.empty(2 * BATCH, np.uint64),
+        np.zeros(BATCH + AHEAD, np.uint32),
         np.empty(grown * scratch, np.int32),
         np.empty(ids + grown, np.uint32),
     )
@@ -80,36 +83,22 @@ def make_loop(normalize: Callable[..., Any], scan: Callable[..., Any], encode_pi
     @inlined
     def encode_pieces(model: Any, cache: Cache, work: Workspace, count: int, at: int, enough: int) -> tuple[int, int]:
         """Returns the end of the ids, and the number of pieces for which the cache had no room."""
-        text, keys, ids = work.text, work.keys, work.ids
+        text, keys, homes, ids = work.text, work.keys, work.homes, work.ids
         first = refused = 0
         while first < count and at < enough:
             size = min(count - first, BATCH, enough - at)
-            prepare_keys(cache, text, work.starts, work.ends, first, first + size, keys)
-            key = 0
-            while True:
-                key, at = copy_hits(cache, keys, key, size * KEY_WORDS, ids, at)
-                if key == size * KEY_WORDS:
-                    break
-                piece = uint64(first) + uint64(key) // uint64(KEY_WORDS)
-                start, end = int64(work.starts[piece]), int64(work.ends[piece])
-                after, slot = look_up(cache, keys, key, text, start, end, ids, at)
+            starts, ends = work.starts[first:], work.ends[first:]
+            prepare_keys(cache, text, starts, ends, size, keys, homes)
+            piece, at = copy_hits(cache.slots, keys, homes, 0, size, ids, at)
+            while piece < size:
+                start, end = int64(starts[uint64(piece)]), int64(ends[uint64(piece)])
+                key = key_of(keys, piece)
+                after, slot = look_up(cache, key, int64(homes[uint64(piece)]), text, start, end, ids, at)
                 if after == MISSING:
                     after = encode_piece(model, text, start, end, work.scratch, ids, at)
                     if end - start <= LONGEST_BYTES:
-                        low, high = load_word(keys, key), load_word(keys, key + 1)
-                        refused += slot == MISSING or not remember(
-                            cache,
-                            slot,
-                            low,
-                            high,
-                            text,
-                            start,
-                            end,
-                            ids,
-                            at,
-                            after - at,
-                        )
-                key, at = key + KEY_WORDS, after
+                        refused += not remember(cache, key, slot, text, start, end, ids, at, after - at)
+                piece, at = copy_hits(cache.slots, keys, homes, piece + 1, size, ids, after)
             first += size
         return at, refused
 
@@ -167,6 +156,10 @@ def make_loop(normalize: Callable[..., Any], scan: Callable[..., Any], encode_pi
                 if size > work.window or at + size * tables.growth > room:
                     return 0, 0, size
                 end = copy_utf8(spans, row, position, cut, work.text, MARGIN)
+                if cut < stop and wanted == WINDOW_UNITS:
+                    prefetch_text(spans, row, cut, cut + wanted)
+                elif row + 1 < last_row:
+                    prefetch_text(spans, row + 1, 0, min(WINDOW_UNITS, limit * UNITS_PER_TOKEN))
                 at, more = encode_window(tables, cache, work, end, position > 0, at, enough)
                 position, refused = cut, refused + more
             if row == last_row:
