@@ -1,11 +1,7 @@
-import itertools
-import json
-
 import pytest
 import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import AddedToken
 
 from benchmarks import corpus
 from tests.tokenizer.reference import (
@@ -18,9 +14,9 @@ from tests.tokenizer.reference import (
     ours_of,
     runs_on_kernels,
 )
+from tests.tokenizer.variants import HUB_NAMES, with_added_tokens
 
-CASED, MULTILINGUAL = "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"
-NAMES = [BERT, CASED, MULTILINGUAL, "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"]
+NAMES = [HUB_NAMES[name] for name in ("bert", "bert-cased", "bert-multilingual", "minilm", "mpnet")]
 EARLY, LATE = "\U0001d165", "\U0001d16d"  # Two marks that outlive accent stripping, and that NFD sorts.
 
 
@@ -79,8 +75,7 @@ def test_a_word_is_unknown_from_101_normalized_characters_on():
 
 @pytest.mark.parametrize("options", [(False, True, True, False), (True, False, False, True), None])
 def test_other_normalizer_options_are_exact(options):
-    spec = json.loads(library_of(load(BERT)).to_str())
-    library = tokenizers.Tokenizer.from_str(json.dumps(spec))
+    library = library_of(load(BERT))
     library.normalizer = options and tokenizers.normalizers.BertNormalizer(*options)
     assert_exact_on_tricky_texts(ours_of(library))
 
@@ -95,34 +90,7 @@ def test_other_model_options_are_exact(options):
 
 @pytest.mark.parametrize("normalized", [(False,), (True,), (False, True)])
 def test_added_tokens_honour_their_options(normalized):
-    library = library_of(load(BERT))
-    contents = [
-        "Covid",
-        "covid-19",
-        "<ent>",
-        "New York",
-        "ing",
-        "中文",
-        "é",
-        "a.",
-        ".b",
-        "한",
-        "[MASK]x",
-        "e e",
-        "😀",
-        "tt",
-        "1",
-    ]
-    options = itertools.cycle(itertools.product(normalized, *[(False, True)] * 3))
-    library.add_tokens(
-        [
-            AddedToken(content, normalized=is_normalized, lstrip=lstrip, rstrip=rstrip, single_word=single_word)
-            for content, (is_normalized, lstrip, rstrip, single_word) in zip(
-                contents[:5] + contents[6:], options, strict=False
-            )
-        ]
-    )
-    assert_exact_on_tricky_texts(ours_of(library), 6000)
+    assert_exact_on_tricky_texts(with_added_tokens("bert", normalized), 6000)
 
 
 def test_normalizing_before_added_tokens_changes_no_code_point():

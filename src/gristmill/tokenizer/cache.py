@@ -17,7 +17,17 @@ import numpy as np
 
 from gristmill.native.atomics import compare_and_swap, fetch_add, load_acquire, store_release
 from gristmill.native.jit import helper, inlined, kernel
-from gristmill.native.vectors import BLOCK, keep_apart, load_masked_pair, load_word, lowest_bit, prefetch, store_pair, store_word, widen_triples
+from gristmill.native.vectors import (
+    BLOCK,
+    keep_apart,
+    load_masked_pair,
+    load_word,
+    lowest_bit,
+    prefetch,
+    store_pair,
+    store_word,
+    widen_triples,
+)
 from gristmill.tokenizer.arrays import Bytes, Ids, Positions, Words, int64, uint64
 
 Key = tuple[int, int]
@@ -138,7 +148,9 @@ def key_of(keys: Words, piece: int) -> Key:
 
 
 @helper
-def copy_hits(slots: Words, keys: Words, homes: Positions, piece: int, count: int, ids: Ids, at: int) -> tuple[int, int]:
+def copy_hits(
+    slots: Words, keys: Words, homes: Positions, piece: int, count: int, ids: Ids, at: int
+) -> tuple[int, int]:
     """Append the ids of pieces that lie whole in their home slot, up to the first that does not."""
     keep_apart()
     while piece < count:
@@ -194,7 +206,9 @@ def _copy_ids(target: Ids, at: int, source: Ids, first: int, count: int) -> None
 
 
 @helper
-def remember(cache: Cache, key: Key, slot: int, text: Bytes, start: int, end: int, ids: Ids, at: int, count: int) -> bool:
+def remember(
+    cache: Cache, key: Key, slot: int, text: Bytes, start: int, end: int, ids: Ids, at: int, count: int
+) -> bool:
     """Keep `ids[at : at + count]` in the free `slot`, unless another thread takes it. False if there is no room."""
     slots, spill = cache.slots, cache.spill
     low, high = key

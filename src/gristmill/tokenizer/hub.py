@@ -21,16 +21,17 @@ def fetch(name: str, revision: str | None) -> dict[str, Path]:
     # Each answer is a path, None when the cache cannot tell, or a marker for a file known to be absent.
     known = {file: try_to_load_from_cache(name, file, revision=revision) for file in VOCABULARIES + COMPANIONS}
     files = {file: Path(path) for file, path in known.items() if isinstance(path, str)}
-    if known["tokenizer_config.json"] and files.keys() & VOCABULARIES:
+    has_vocabulary = bool(files.keys() & VOCABULARIES)
+    if has_vocabulary and known["tokenizer.json"] and known["tokenizer_config.json"]:
         return files
-    if not files.keys() & VOCABULARIES:
+    try:
         files |= _download_vocabulary(name, revision)
-    for file in COMPANIONS:
-        with contextlib.suppress(FileNotFoundError):
-            try:
+        for file in COMPANIONS:
+            with contextlib.suppress(FileNotFoundError):
                 files[file] = _download(name, file, revision)
-            except GristmillError:  # Offline, with a vocabulary that another program left in the cache.
-                break
+    except GristmillError:
+        if not has_vocabulary:  # Offline, the part that another program left in the cache will do.
+            raise
     return files
 
 
@@ -47,9 +48,12 @@ def _download_vocabulary(name: str, revision: str | None) -> dict[str, Path]:
 
 def _download(name: str, file: str, revision: str | None) -> Path:
     """Raises FileNotFoundError when the Hub answers that it will not give the file."""
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     try:
+        # Without a network this fails at once, where the download would retry for half a minute.
+        with contextlib.suppress(errors.HfHubHTTPError):
+            get_hf_file_metadata(hf_hub_url(name, file, revision=revision))
         return Path(hf_hub_download(name, file, revision=revision))
     except errors.HFValidationError as error:
         raise FileNotFoundError(file) from error

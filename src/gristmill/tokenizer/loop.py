@@ -15,8 +15,8 @@ from gristmill.native.vectors import BLOCK
 from gristmill.tokenizer.added import NORMALIZED, RAW, AddedTokens, find_added
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, Positions, Words, int64, uint64
 from gristmill.tokenizer.cache import (
-    BATCH,
     AHEAD,
+    BATCH,
     LONGEST_BYTES,
     MISSING,
     Cache,
