@@ -9,17 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from gristmill.dataset import Dataset
-from gristmill.feeding import Feeding
 from gristmill.flow.rows import Origins, Rows
 from gristmill.flow.types import to_stored
 from gristmill.store.folder import Folder
 from gristmill.store.manifest import Entry, Manifest
 from gristmill.store.shard import checksum_in, write_shard
 from gristmill.store.view import View
-
-
-class Both(Dataset, Feeding):
-    pass
 
 
 def store(columns, cuts=(), chunk=None, **tokens):
@@ -35,7 +30,7 @@ def store(columns, cuts=(), chunk=None, **tokens):
             entries.append(Entry(f"shards/{shard.name}", len(part), shard.size, checksum_in(shard.name), {}, 0, start))
         attachments = {"tokens": folder.attach("tokens", json.dumps(tokens))} if tokens else {}
         folder.commit(Manifest(table.schema, "a test", None, [], {}, attachments, entries, {"work": []}))
-    return Both(View.open(owner.name, owner))
+    return Dataset(View.open(owner.name, owner))
 
 
 def numbered(count, **options):
@@ -54,3 +49,10 @@ def numbers(batches, name="n"):
 
 def flat(batches, name="n"):
     return list(itertools.chain.from_iterable(numbers(batches, name)))
+
+
+def sparse_table(rows, sequences=False):
+    """A column `s` of vectors of five numbers."""
+    vector = pa.struct([("indices", pa.large_list(pa.int32())), ("values", pa.large_list(pa.float32()))])
+    kind, role = pa.large_list(vector) if sequences else vector, {b"gristmill": b"sparse", b"gristmill.size": b"5"}
+    return pa.table([pa.array(rows, kind)], schema=pa.schema([pa.field("s", kind, metadata=role)]))

@@ -7,22 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import gristmill.loader as gm
+import gristmill as gm
 from gristmill import GristmillError
 from gristmill.flow.types import nest
-from tests.loader.stored import documents, numbered, store
-
-SPARSE = {b"gristmill": b"sparse", b"gristmill.size": b"5"}
-VECTOR = pa.struct([("indices", pa.large_list(pa.int32())), ("values", pa.large_list(pa.float32()))])
+from tests.loader.stored import documents, numbered, sparse_table, store
 
 
 def only(ds, **options):
     (batch,) = ds.batches(len(ds), shuffle=False, **options)
     return batch
-
-
-def sparse_table(rows, kind):
-    return pa.table([pa.array(rows, kind)], schema=pa.schema([pa.field("s", kind, metadata=SPARSE)]))
 
 
 @pytest.mark.parametrize("rows", [50, 40_000])
@@ -108,12 +101,12 @@ def test_other_values_come_as_lists():
 
 def test_sparse_streams_are_dense_unless_asked():
     one, none, two = ({"indices": i, "values": v} for i, v in [([4], [2]), ([], []), ([1, 0, 1], [1, 3, 1])])
-    plain = store(sparse_table([one, none, two], VECTOR))
+    plain = store(sparse_table([one, none, two]))
     dense = [[0, 0, 0, 0, 2], [0] * 5, [3, 2, 0, 0, 0]]
     assert only(plain)["s"].tolist() == only(plain, columns=(gm.stack("s"),))[0].tolist() == dense
     assert only(plain, sparse=True)["s"].format == "csr"
     assert only(plain, sparse=True)["s"].toarray().tolist() == dense
-    sequences = store(sparse_table([[one, none], [two]], pa.large_list(VECTOR)))
+    sequences = store(sparse_table([[one, none], [two]], sequences=True))
     assert only(sequences)["s"].tolist() == [dense[:2], [dense[2], dense[1]]]
     kept = only(sequences, sparse=True)
     assert kept["s"].toarray().tolist() == only(sequences)["s"].tolist()
