@@ -15,8 +15,9 @@ def key_of(*parts: object) -> str:
     """Of strings, bytes, numbers and lists of them."""
     digest = xxhash.xxh3_128()
     for part in parts:
+        part = b"" if isinstance(part, memoryview) and not len(part) else part
         data = (
-            memoryview(part).cast("B") if isinstance(part, bytes | memoryview) and len(part) else ascii(part).encode()
+            memoryview(part).cast("B") if isinstance(part, bytes | memoryview) and len(part) > 0 else ascii(part).encode()
         )
         digest.update(len(data).to_bytes(8, "little"))
         digest.update(data)

@@ -53,4 +53,4 @@ def build_error(folder: Folder, failures: Iterable[Failure], *, stopped_early: b
 
 def describe(failures: list[Failure]) -> list[str]:
     lines = [f"  {origin}, in {step}: {error}" for origin, step, error, _ in failures]
-    return lines + [failure.traceback.rstrip() for failure in failures[:1] if failure.traceback]
+    return lines + [failure.traceback.rstrip() for failure in failures if failure.traceback][:1]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from gristmill.errors import GristmillError, check_choice
 from gristmill.sources import names
 from gristmill.sources.format import Format
-from gristmill.sources.locating import Listing, contents
+from gristmill.sources.locating import Listing, contents, matching_pattern
 from gristmill.sources.options import Options
 
 MEDIA = ".jpg .jpeg .png .gif .bmp .webp .tif .tiff .avif .heic .ppm .pgm .dcm .wav .mp3 .flac .ogg .opus .m4a .aac"
@@ -21,6 +21,16 @@ FORMATS = {
     "text": ("text.Text", ""),
     "bytes": ("binary.Binary", MEDIA),
     "path": ("paths.Paths", ""),
+    "csv": ("csv.Csv", ".csv"),
+    "tsv": ("csv.Tsv", ".tsv .tab"),
+    "jsonl": ("json_lines.JsonLines", ".jsonl .ndjson"),
+    "json": ("json.Json", ".json"),
+    "parquet": ("parquet.Parquet", ".parquet .pq"),
+    "arrow": ("arrow.Arrow", ".arrow .feather .ipc .arrows"),
+    "npy": ("numpy.Npy", ".npy"),
+    "npz": ("numpy.Npz", ".npz"),
+    "ctf": ("ctf.Ctf", ".ctf"),
+    "image_map": ("image_map.ImageMap", ""),
 }
 ARCHIVE = "archive"
 ARCHIVE_SUFFIXES = ".tar .tgz .zip"
@@ -72,6 +82,15 @@ def settle_format(listing: Listing, asked: str | None) -> str:
             f"{listing.label} is a workbook. Save it as CSV, or use gm.from_data(pandas.read_excel(...))."
         )
     return asked or str(kinds[0])
+
+
+def is_for_members(listing: Listing, options: Options) -> bool:
+    """Whether there is a pattern, and nothing but archives to choose from, and it is not about those."""
+    pattern, paths = options.pattern, listing.files.paths
+    if not pattern or options.format == "path" or ARCHIVE not in (found := formats_among(paths)).dictionary.to_pylist():
+        return False
+    archives = found.indices.to_numpy() == found.dictionary.to_pylist().index(ARCHIVE)
+    return bool((archives | names.matching(paths, PAPERWORK)).all() and not matching_pattern(paths, pattern).any())
 
 
 def make_format(name: str, options: Options, listing: Listing) -> Format:

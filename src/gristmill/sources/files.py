@@ -3,6 +3,7 @@
 import contextlib
 import io
 import lzma
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -56,6 +57,18 @@ class File:
     open_raw: Callable[[], BinaryIO]
     enterable: bool = True  # Whether any worker can open it again, and read from the middle.
 
+    @property
+    def local_path(self) -> str | None:
+        """Where its content can be mapped from, if anywhere."""
+        opener = self.open_raw
+        if not isinstance(opener, Opener) or not opener.place.local or codec_of(self.name):
+            return None
+        return os.path.join(opener.place.root, os.fsdecode(opener.path))
+
+    def sample(self, offset: int) -> str:
+        opener = self.open_raw
+        return key_of(opener.place.sample(opener.path, offset)) if isinstance(opener, Opener) else ""
+
     @contextlib.contextmanager
     def open(self, *, seekable: bool = False) -> Iterator[BinaryIO]:
         with self.open_raw() as raw:
@@ -97,6 +110,7 @@ class Blobs:
 class Place(ABC):
     root: str  # Safe to store and show.
     local: bool
+    enterable = True
 
     @abstractmethod
     def open(self, path: bytes) -> BinaryIO: ...
@@ -138,7 +152,7 @@ class Files:
 
     def file(self, index: int) -> File:
         one = self.take(np.array([index]))
-        return File(one.names()[0].as_py(), int(one.sizes[0]), one.key(), Opener(self.place, one.path(0)))
+        return File(one.names()[0].as_py(), int(one.sizes[0]), one.key(), Opener(self.place, one.path(0)), self.place.enterable)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """Cutting UTF-8 into lines, paragraphs or whole files. A line ends at LF, CRLF or CR, and at nothing else."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gristmill.flow.rows import WHOLE_FILE, Origins, Rows
+from gristmill.flow.rows import WHOLE_FILE, Failure, Origins, Rows
 from gristmill.native.bytes import LF, Bytes, append_bytes, line_end, past_line_end, skip_blanks
 from gristmill.native.jit import inlined, kernel
 from gristmill.sources.files import new_bytes, read_failure
@@ -52,24 +53,27 @@ def text_rows(data: Bytes, unit: str, names: pa.Array, offsets: NDArray[np.int64
     ends = cuts.ends[: count + 1]
     text = from_buffers(pa.large_string(), ends, cuts.text[: ends[-1]])
     rows = Rows(pa.table({"text": text}), Origins(names, cuts.files[:count], cuts.lines[:count]), span=span)
-    try:
-        text.validate(full=True)
-    except pa.ArrowInvalid:
-        return _without_invalid(rows)
-    return rows
+    return without_invalid(rows)
 
 
-def _without_invalid(rows: Rows) -> Rows:
-    valid = []
-    for row, content in enumerate(rows.table["text"].chunk(0).view(pa.large_binary()).to_pylist()):
+def without_invalid(rows: Rows) -> Rows:
+    """Rows of text that is not UTF-8 become failures."""
+    invalid: dict[int, Failure] = {}
+    for column in rows.table.columns:
         try:
-            content.decode()
-            valid.append(row)
-        except UnicodeDecodeError as error:
-            name, first = rows.origins[row]
-            line = (first or 1) + content.count(b"\n", 0, error.start)
-            rows.failures.append(read_failure(name or "", not_utf8(content[error.start]), line))
-    return rows.take(np.array(valid, np.int64))
+            column.validate(full=True)
+        except pa.ArrowInvalid:
+            for row, content in enumerate(column.combine_chunks().view(pa.large_binary()).to_pylist()):
+                try:
+                    content.decode()
+                except UnicodeDecodeError as error:
+                    name, first = rows.origins[row]
+                    line = (first or 1) + content.count(b"\n", 0, error.start)
+                    invalid.setdefault(row, read_failure(name or "", not_utf8(content[error.start]), line))
+    if not invalid:
+        return rows
+    failures = rows.failures + [invalid[row] for row in sorted(invalid)]
+    return replace(rows.take(np.delete(np.arange(len(rows)), list(invalid))), failures=failures)
 
 
 @kernel

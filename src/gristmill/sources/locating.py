@@ -59,10 +59,13 @@ def locate(paths: str | Sequence[str], cwd: str, options: Options) -> Listing:
     return listing
 
 
-def apply_pattern(listing: Listing, pattern: str) -> None:
+def matching_pattern(paths: pa.Array, pattern: str) -> np.ndarray:
     """A pattern without a slash is for the file's own name. Letter case does not matter."""
-    start = "^" if "/" in pattern else "(^|/)"
-    wanted = names.matching_glob(listing.files.paths, f"(?i){start}{names.glob_expression(pattern)}$")
+    return names.matching_glob(paths, f"(?i){'^' if '/' in pattern else '(^|/)'}{names.glob_expression(pattern)}$")
+
+
+def apply_pattern(listing: Listing, pattern: str) -> None:
+    wanted = matching_pattern(listing.files.paths, pattern)
     if not wanted.any():
         raise GristmillError(
             f"No file in {listing.label} matches pattern={pattern!r}. It holds {contents(listing.files.paths)}."

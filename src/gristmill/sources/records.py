@@ -29,8 +29,8 @@ LARGER_RANGE_BYTES = 4 * SPLIT_BYTES
 class Parser(ABC):
     """Reads the records of one file, and knows whatever that file's first lines had to say."""
 
-    enterable = True  # Whether `next_cut` works on data that starts in the middle of a record.
     key = ""
+    skipped = 0  # Lines above the records that it has left out unasked.
 
     def next_cut(self, data: Bytes, start: int) -> int | None:
         """The first place after `start` where a record is sure to begin."""
@@ -42,24 +42,24 @@ class Parser(ABC):
 
 
 class RecordFormat(Format):
+    enterable = True  # Whether its parsers' `next_cut` works on data that starts in the middle of a record.
+
     @abstractmethod
     def parser_for(self, head: Bytes, name: str, line: int) -> tuple[Parser, int]:
         """`head` is the file's start, after `line` skipped lines. Also returns where its records begin."""
 
     def blocks(self, file: File) -> Iterator[Rows]:
-        for parser, data, first in self._chunks(file):
-            yield parser.parse(data, file.name).shifted(first)
+        return (chunk.parse().shifted(chunk.first or 0) for chunk in self._chunks(file))
 
     def splits(self, file: File) -> Iterator[FileSplit]:
-        if file.enterable and not codec_of(file.name) and not self.options.encoding:
+        if self.enterable and file.enterable and file.size and not codec_of(file.name) and not self.options.encoding:
             with file.open() as stream:
                 parser, start, first = self._begin(_read_more(stream, HEAD_BYTES)[0], file.name)
-            if parser.enterable and start < HEAD_BYTES:
+            if start < HEAD_BYTES:
                 bounds = _range_bounds(start, file.size)
                 yield from (ByteRange(self, parser, file, start, first, *span) for span in pairwise(bounds))
                 return
-        for parser, data, first in self._chunks(file):
-            yield Chunk(self, parser, data, file.name, first)
+        yield from self._chunks(file)
 
     def _begin(self, head: Bytes, name: str) -> tuple[Parser, int, int]:
         """The parser, where the records begin, and how many lines come before them."""
@@ -69,7 +69,7 @@ class RecordFormat(Format):
         parser, offset = self.parser_for(head[start:], name, self.options.skip_rows)
         return parser, start + offset, lines.count_lines(head[: start + offset])
 
-    def _chunks(self, file: File) -> Iterator[tuple[Parser, Bytes, int]]:
+    def _chunks(self, file: File) -> Iterator["Chunk"]:
         with file.open() as stream:
             if self.options.encoding:
                 stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.options.encoding, "utf-8")
@@ -80,18 +80,18 @@ class RecordFormat(Format):
             parser, start, first = self._begin(data, file.name)
             if start == len(data) and not ended:
                 raise GristmillError(f"The lines to skip in {file.name} take more than 8 MB. Lower skip_rows=.")
-            data = data[start:]
+            data, skipped = data[start:], self.options.skip_rows + parser.skipped
             while not ended:
                 cut = parser.next_cut(data, min(SPLIT_BYTES, len(data) - WINDOW_BYTES // 2))
                 if cut is not None:
-                    yield parser, data[:cut], first
+                    yield Chunk(self, parser, data[:cut], file.name, first, skipped)
                     first += lines.count_lines(data[:cut])
-                    data = data[cut:]
+                    data, skipped = data[cut:], 0
                 elif len(data) > LARGEST_RECORD:
                     raise GristmillError(f"{file.name}, after line {first:,}: {TOO_LARGE} Is a quote left open?")
                 wanted = SPLIT_BYTES + WINDOW_BYTES - len(data) if cut else min(len(data), LARGEST_RECORD // 4)
                 data, ended = _read_more(stream, max(wanted, WINDOW_BYTES), data)
-            yield parser, data, first
+            yield Chunk(self, parser, data, file.name, first, skipped)
 
 
 def _read_more(stream: Any, count: int, kept: Bytes | None = None) -> tuple[Bytes, bool]:
@@ -119,12 +119,12 @@ def _next_bound(offset: int) -> int:
 class Chunk(FileSplit):
     """Whole records that a file's one reader has cut out, for a worker to parse."""
 
-    def __init__(self, format: Format, parser: Parser, data: Bytes, name: str, first: int) -> None:
-        super().__init__(format, key_of(parser.key, name, data.data), name, len(data), first)
-        self._parser, self._data = parser, data
+    def __init__(self, format: Format, parser: Parser, data: Bytes, name: str, first: int, skipped: int) -> None:
+        super().__init__(format, key_of(parser.key, name, skipped, data.data), name, len(data), first)
+        self._parser, self._data, self._skipped = parser, data, skipped
 
     def parse(self) -> Rows:
-        return self._parser.parse(read_only(self._data), self.label)
+        return self._parser.parse(read_only(self._data), self.label).counting(skipped_lines=self._skipped)
 
 
 class ByteRange(FileSplit):
@@ -150,7 +150,8 @@ class ByteRange(FileSplit):
             data, ended = _read_more(stream, (stop or 0) - (start or 0))
         if ended:
             raise GristmillError(f"{self.label} shrank during the build. Run it again once the file is still.")
-        return self._parser.parse(data, self.label)
+        skipped = self.format.options.skip_rows * (self._start == self._origin)
+        return self._parser.parse(data, self.label).counting(skipped_lines=skipped)
 
     def _cut_in(self, stream: Any, start: int) -> int | None:
         """The first cut that the range at `start` holds. Neighbours work it out alike, so they agree."""
@@ -166,8 +167,7 @@ class ByteRange(FileSplit):
         return None
 
     def sample(self) -> str:
-        opener = self._file.open_raw
-        return key_of(opener.place.sample(opener.path, self._start)) if isinstance(opener, Opener) else ""
+        return self._file.sample(self._start)
 
     def find_first(self) -> int:
         with self._file.open() as stream:

@@ -37,6 +37,7 @@ class Remote(Place):
 
     def __init__(self, system: Any, prefix: str, root: str, signed: dict[bytes, str]) -> None:
         self.root = root
+        self.enterable = not _is_web(prefix)
         self._system, self._prefix = system, prefix
         self._signed = signed  # Web addresses that their names do not spell out: those with a query or a password.
 

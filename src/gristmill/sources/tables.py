@@ -1,0 +1,176 @@
+"""Formats whose files have columns, and how one schema is settled for all their rows.
+
+The schema is guessed from the first split. When a later one does not fit, or the build cannot afford to start
+again, every split is looked at first. Both ways give the same schema.
+"""
+
+import base64
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from gristmill.errors import GristmillError, find_column
+from gristmill.flow import types
+from gristmill.flow.hashing import key_of
+from gristmill.flow.rows import Failure, Origins, Rows
+from gristmill.flow.splits import SPLIT_BYTES, GuessFailedError, Split, Stream, SurveyContext
+from gristmill.native.threads import parallel_map, thread_count, thread_limit
+from gristmill.sources.format import FileSplit, Format
+
+TYPE_NAMES = {"int": "int64", "float": "float64", "text": "string", "str": "string", "bytes": "binary"}
+
+
+class TableFormat(Format):
+    takes: ClassVar[tuple[str, ...]] = ("types",)
+    uniform_files: ClassVar[bool] = False  # Whether a file's first rows tell the types of all of them.
+    summary: pa.Schema | None = None
+
+    @property
+    def key(self) -> str:
+        return key_of(super().key, self.summary and self.summary.serialize().to_pybytes())
+
+    def summarise(self, table: pa.Table) -> pa.Schema:
+        """What a split shows of the columns. A format may keep findings of its own in the fields' metadata."""
+        return table.schema
+
+    def merge(self, summaries: list[pa.Schema]) -> pa.Schema:
+        return types.common_schema(summaries)
+
+    def decide(self, merged: pa.Schema) -> pa.Schema:
+        """Only what decides the rows, so that a finding which changes nothing does not change `key`."""
+        return merged
+
+    def typed(self, table: pa.Table, summary: pa.Schema) -> pa.Table:
+        """Raises GuessFailedError unless the table fits the summary."""
+        if not self.merge([summary, table.schema]).equals(summary):
+            raise GuessFailedError
+        return types.conform(table, summary)
+
+    def declared_types(self) -> Mapping[str, Any]:
+        return self.options.types or {}
+
+    def wanted(self, available: list[str]) -> list[str]:
+        """The columns to read from a file that has these."""
+        asked = [name for name in self.options.columns or () if not (self.options.labels and name == "label")]
+        return list(dict.fromkeys(find_column(name, available) for name in asked)) or available
+
+    def settle(self, pieces: Iterable[Split | Stream], identity: str, context: SurveyContext) -> None:
+        identity = key_of(identity, self.key)
+        if stored := context.remembered.get(identity):
+            self.summary = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
+        else:
+            self.summary = self._survey(pieces, thorough=context.thorough)
+        context.remember[identity] = base64.b64encode(self.summary.serialize()).decode()
+
+    def _survey(self, pieces: Iterable[Split | Stream], *, thorough: bool) -> pa.Schema:
+        splits = self._splits_to_look_at(pieces)
+        merged = pa.schema([])
+        while (thorough or not len(merged)) and (wave := list(islice(splits, 2 * thread_count() if thorough else 1))):
+            # A format that needs a process of its own is not safe on threads either.
+            with thread_limit(thread_count() if self.releases_gil else 1):
+                found = parallel_map(lambda i: self.summarise(wave[i].parse().table), len(wave))
+            merged = self.merge([merged, *found])
+        try:
+            if len(merged):
+                for name in () if self.options.columns else self.options.types or ():
+                    find_column(name, merged.names)
+                merged = pa.schema(merged.field(name) for name in self.wanted(merged.names))
+            return self.decide(merged)
+        except GristmillError:
+            if thorough:
+                raise
+            raise GuessFailedError from None  # Later rows may clear it up.
+
+    def _splits_to_look_at(self, pieces: Iterable[Split | Stream]) -> Iterator[FileSplit]:
+        for piece in pieces:
+            splits: Iterable[Any] = piece.splits() if isinstance(piece, Stream) else [piece]
+            yield from islice(splits, 1 if self.uniform_files else None)
+
+    def finish(self, rows: Rows) -> Rows:
+        assert self.summary is not None
+        if not rows.table.num_columns:
+            return rows
+        table = rows.table
+        if self.options.columns:
+            wanted = {name.casefold() for name in self.summary.names}
+            table = table.select([name for name in table.column_names if name.casefold() in wanted])
+        rows = replace(rows, table=self.typed(table, self.summary))
+        for name, kind in self.declared_types().items():
+            if name.casefold() in map(str.casefold, rows.table.column_names):  # Else `columns` has left it out.
+                rows = _as_declared(rows, find_column(name, rows.table.column_names), arrow_type(name, kind))
+        return super().finish(rows)
+
+
+def arrow_type(column: str, kind: Any) -> pa.DataType:
+    try:
+        name = kind if isinstance(kind, str | pa.DataType) else getattr(kind, "__name__", None) or str(kind)
+        return types.stored_type(pa.type_for_alias(TYPE_NAMES.get(name, name)) if isinstance(name, str) else name)
+    except ValueError:
+        raise GristmillError(
+            f'types= gives {column!r} the unknown type {kind!r}. Use one such as "string", "int32" or "float32".'
+        ) from None
+
+
+def _as_declared(rows: Rows, name: str, kind: pa.DataType) -> Rows:
+    """A row whose value does not fit becomes a failure."""
+    column = rows.table[name]
+    target = kind if types.is_list(kind) else _with_leaf(column.type, kind)
+    try:
+        field = rows.table.field(name).with_type(target)
+        table = rows.table.set_column(rows.table.column_names.index(name), field, column.cast(target))
+        return replace(rows, table=table)
+    except pa.ArrowNotImplementedError:
+        raise GristmillError(
+            f"The column {name!r} holds {types.type_name(column.type)}, which cannot become {kind}. Change types=."
+        ) from None
+    except pa.ArrowInvalid:
+        bad = list(_misfits(column, target, 0))
+    problem = f"does not fit the type {types.type_name(kind)} that types= gives {name!r}. Correct it, or the type."
+    failures = [Failure(rows.origins[row], "read", f"{str(column[row].as_py())[:80]!r} {problem}") for row in bad]
+    rows = replace(rows.take(np.delete(np.arange(len(rows)), bad)), failures=rows.failures + failures)
+    return _as_declared(rows, name, kind)
+
+
+def _with_leaf(shape: pa.DataType, leaf: pa.DataType) -> pa.DataType:
+    if not types.is_list(shape):
+        return leaf
+    inner = _with_leaf(shape.value_type, leaf)
+    return pa.list_(inner, shape.list_size) if pa.types.is_fixed_size_list(shape) else pa.large_list(inner)
+
+
+def _misfits(column: pa.ChunkedArray, kind: pa.DataType, first: int) -> Iterator[int]:
+    try:
+        pa.concat_arrays(column.chunks).cast(kind)
+    except pa.ArrowInvalid:
+        if len(column) == 1:
+            yield first
+        else:
+            half = len(column) // 2
+            yield from _misfits(column[:half], kind, first)
+            yield from _misfits(column[half:], kind, first + half)
+
+
+def numbered(tables: Iterable[pa.Table], name: str, first: int = 0) -> Iterator[Rows]:
+    """A file's tables as blocks of a few MB, with records counted from 1."""
+    waiting: list[pa.Table] = []
+    size = 0
+    for table in tables:
+        step = max(1, table.num_rows * SPLIT_BYTES // (table.nbytes + 1))
+        for start in range(0, table.num_rows or 1, step):
+            waiting.append(table.slice(start, step))
+            size += waiting[-1].nbytes
+            if size >= SPLIT_BYTES // 2:
+                yield (rows := _block(waiting, name, first))
+                waiting, size, first = [], 0, first + len(rows)
+    if waiting:
+        yield _block(waiting, name, first)
+
+
+def _block(tables: list[pa.Table], name: str, first: int) -> Rows:
+    table = types.concat([types.to_stored(table) for table in tables]).combine_chunks()
+    return Rows(table, Origins.in_file(name, np.arange(table.num_rows) + first + 1))
