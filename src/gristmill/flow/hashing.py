@@ -17,7 +17,9 @@ def key_of(*parts: object) -> str:
     for part in parts:
         part = b"" if isinstance(part, memoryview) and not len(part) else part
         data = (
-            memoryview(part).cast("B") if isinstance(part, bytes | memoryview) and len(part) > 0 else ascii(part).encode()
+            memoryview(part).cast("B")
+            if isinstance(part, bytes | memoryview) and len(part) > 0
+            else ascii(part).encode()
         )
         digest.update(len(data).to_bytes(8, "little"))
         digest.update(data)

@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from gristmill.errors import GristmillError
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
-from gristmill.flow.splits import SPLIT_BYTES, Stream, SurveyContext
+from gristmill.flow.splits import SPLIT_BYTES, Stream
 from gristmill.sources import names
 from gristmill.sources.cutting import COST_OF_A_FILE, MEAN_RUN_COST, splits_of_big
 from gristmill.sources.files import Blobs, File, Files, codec_of
-from gristmill.sources.format import DAMAGE, FileSplit, Format, LoadedSplit
+from gristmill.sources.format import DAMAGE, FileSplit, Format
 from gristmill.sources.locating import Listing
 
 
@@ -72,7 +72,9 @@ def list_members(listing: Listing) -> Listing:
                 paths.append((_prefix(listing, archive) + member.path).encode())
                 sizes.append(member.size)
         except DAMAGE as error:
-            raise GristmillError(f"The archive {archive.name} is damaged ({error}). Replace it, or move it away.") from None
+            raise GristmillError(
+                f"The archive {archive.name} is damaged ({error}). Replace it, or move it away."
+            ) from None
     files = Files(listing.files.place, names.pack(paths), np.array(sizes, np.int64), np.zeros(len(sizes), np.int64))
     inside = replace(listing, files=files, single=False, listed=False)
     inside.keep(~names.is_clutter(files.paths), "hidden_files")
@@ -92,7 +94,10 @@ def archive_pieces(format: Format, archives: Listing, wanted: Files) -> Iterator
     for index in range(len(archives.files)):
         archive = archives.files.file(index)
         prefix = _prefix(archives, archive)
-        start, stop = (bisect.bisect(wanted_names, bound, key=lambda name: name.as_py()) for bound in (prefix, prefix + "\U0010ffff"))
+        start, stop = (
+            bisect.bisect(wanted_names, bound, key=lambda name: name.as_py())
+            for bound in (prefix, prefix + "\U0010ffff")
+        )
         own = wanted_names[start:stop]
         key = key_of(format.key, archive.key, own.to_pylist())
         yield Stream(key, archive.size, partial(_splits, format, archive, prefix, own))

@@ -152,7 +152,9 @@ class Files:
 
     def file(self, index: int) -> File:
         one = self.take(np.array([index]))
-        return File(one.names()[0].as_py(), int(one.sizes[0]), one.key(), Opener(self.place, one.path(0)), self.place.enterable)
+        return File(
+            one.names()[0].as_py(), int(one.sizes[0]), one.key(), Opener(self.place, one.path(0)), self.place.enterable
+        )
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from gristmill.flow.rows import Rows
 from gristmill.flow.splits import SPLIT_BYTES
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
-from gristmill.sources.files import File, Opener, codec_of, new_bytes, read_up_to
+from gristmill.sources.files import File, codec_of, new_bytes, read_up_to
 from gristmill.sources.format import LARGEST_RECORD, TOO_LARGE, FileSplit, Format
 from gristmill.sources.names import read_only
 

@@ -5,7 +5,6 @@ again, every split is looked at first. Both ways give the same schema.
 """
 
 import base64
-import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice

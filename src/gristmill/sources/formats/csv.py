@@ -108,7 +108,9 @@ class Csv(TableFormat, RecordFormat):
             raise GuessFailedError
         columns = {}
         for field in summary:
-            column = table[field.name] if field.name in present else pa.chunked_array([pa.nulls(len(table), field.type)])
+            column = (
+                table[field.name] if field.name in present else pa.chunked_array([pa.nulls(len(table), field.type)])
+            )
             column = self._converted(column, int(field.metadata[READING]), self._declared(field.name))
             if UNNAMED not in field.metadata:
                 columns[field.name] = column
@@ -144,7 +146,9 @@ def _spellings(names: Iterable[str]) -> dict[str, str]:
 
 def _respelled(table: pa.Table, known: dict[str, str]) -> pa.Table:
     own = set(table.column_names)
-    return table.rename_columns([name if (usual := known.get(name.casefold(), name)) in own else usual for name in table.column_names])
+    return table.rename_columns(
+        [name if (usual := known.get(name.casefold(), name)) in own else usual for name in table.column_names]
+    )
 
 
 class _CsvParser(Parser):
@@ -188,4 +192,6 @@ class _CsvParser(Parser):
         for place, column in zip(self._wanted, rows.table.columns, strict=True):
             if repeated.any():
                 repeated &= pc.equal(column, self._layout.names[place]).to_numpy()
-        return rows.take(np.flatnonzero(~repeated)).counting(repeated_headers=repeated.sum()) if repeated.any() else rows
+        return (
+            rows.take(np.flatnonzero(~repeated)).counting(repeated_headers=repeated.sum()) if repeated.any() else rows
+        )

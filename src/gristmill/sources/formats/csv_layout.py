@@ -86,7 +86,9 @@ def _best_sample(head: Bytes, delimiter: str | None, usual: str) -> _Sample:
             plausible = rival.width > 1 and 2 * rival.odd <= len(rival.filled)
             if rival.odd < best.odd if dialect.delimiter == best.dialect.delimiter else plausible:
                 best = rival
-    if best.wrong_quotes and best.dialect.delimiter == TAB:  # Many such files have no quoting, and quotes in their text.
+    if (
+        best.wrong_quotes and best.dialect.delimiter == TAB
+    ):  # Many such files have no quoting, and quotes in their text.
         best = min(best, _Sample(head, Dialect(TAB, NONE)), key=lambda sample: sample.odd)
     separator = chr(best.dialect.delimiter)
     if separator not in "\t " and 0 < first_line.count(separator) == first_line.count(f"{separator} "):
@@ -144,12 +146,18 @@ def _layout_from(sample: _Sample, record: int, place: _Place, options: Options) 
                 )
         names = _fitted(names, sample, below)
         if len(names) != sample.width:
-            raise place.error(f"names= has {len(names)} names, but the rows have {sample.width} cells. Give one for each.")
+            raise place.error(
+                f"names= has {len(names)} names, but the rows have {sample.width} cells. Give one for each."
+            )
         return Layout(sample.dialect, names, int(starts[record + has_header]), has_header=has_header)
     names = _fitted(cells, sample, below) if len(below[0]) > (len(sample.filled) < 3) else cells
     if options.header is None:
         _check_header(names, sample, below, place)
-    if repeated := next((name for name in names if name and names.count(name) > 1), None) if len(set(names)) < len(names) else None:
+    if (
+        repeated := next((name for name in names if name and names.count(name) > 1), None)
+        if len(set(names)) < len(names)
+        else None
+    ):
         raise place.error(f"Two columns are named {repeated!r}. Rename them with names=[...] and header=True.")
     return Layout(sample.dialect, names, int(starts[record + 1]), has_header=True)
 
@@ -175,7 +183,11 @@ def _check_header(names: list[str], sample: _Sample, below: list[pa.Array], plac
     named_by_position = names[-len(names) + (not names[0]) :] == [*map(str, range(len(names) - (not names[0])))]
     numbers = any(name and _fit(pa.array([name], pa.large_binary())) & csv_numbers.NUMERIC for name in names)
     # When every name recurs, several tables have been joined with their headers.
-    if (numbers and not (named_by_position and len(names) > 3)) or (any(recurring) and not all(recurring)) or max(map(len, names)) > LONGEST_NAME:
+    if (
+        (numbers and not (named_by_position and len(names) > 3))
+        or (any(recurring) and not all(recurring))
+        or max(map(len, names)) > LONGEST_NAME
+    ):
         raise place.error(
             f"The first row ({_shown(names)}) looks like data, not like a header. Name the columns with names=[...] "
             "(--names a,b,c); or give header=True if it is the header, or skip_rows= if it is a title."
@@ -183,7 +195,9 @@ def _check_header(names: list[str], sample: _Sample, below: list[pa.Array], plac
 
 
 def _heads_numbers(cells: list[str], below: list[pa.Array]) -> bool:
-    fits = [(_fit(pa.array([cell], pa.large_binary())), _fit(column)) for cell, column in zip(cells, below, strict=False)]
+    fits = [
+        (_fit(pa.array([cell], pa.large_binary())), _fit(column)) for cell, column in zip(cells, below, strict=False)
+    ]
     over_numbers = [own for own, rest in fits if rest & csv_numbers.NUMERIC and not rest & csv_numbers.EMPTY]
     return bool(over_numbers) and not any(over_numbers)
 

@@ -112,7 +112,9 @@ def _record(data: Bytes, start: int, dialect: Dialect) -> tuple[int, int, int]:
             at, breaks = _closing_quote(data, at + 1, dialect)
             problem = OPEN_QUOTE if at >= size else STRAY_QUOTE
             at = _past_spaces(data, at + 1, size, dialect)
-            if problem == OPEN_QUOTE or (at < size and data[at] != dialect.delimiter and data[at] != LF and data[at] != CR):
+            if problem == OPEN_QUOTE or (
+                at < size and data[at] != dialect.delimiter and data[at] != LF and data[at] != CR
+            ):
                 return past_line_end(data, line_end(data, start, size), size), problem, 1
             spanned, blank = spanned + breaks, False
         else:

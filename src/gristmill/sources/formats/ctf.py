@@ -4,16 +4,15 @@ A stream with several samples in any sequence is a list of samples. Sparse sampl
 """
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from gristmill.errors import GristmillError
-from gristmill.flow.rows import Failure, Origins, Rows
-from gristmill.flow.splits import GuessFailedError, Split, Stream, SurveyContext
+from gristmill.flow.rows import Origins, Rows
+from gristmill.flow.splits import GuessFailedError
 from gristmill.flow.types import ROLE
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
@@ -64,7 +63,9 @@ class Ctf(TableFormat, RecordFormat):
         declared = {}
         for name, text in (self.options.types or {}).items():
             if not (match := DECLARATION.fullmatch(str(text))):
-                raise GristmillError(f'Declare the stream {name!r} as "dense[784]" or "sparse[10000]", not as {text!r}.')
+                raise GristmillError(
+                    f'Declare the stream {name!r} as "dense[784]" or "sparse[10000]", not as {text!r}.'
+                )
             declared[name] = Shape(DENSE if match[1] == "dense" else SPARSE, int(match[2]), False)
         return declared
 
@@ -152,7 +153,10 @@ class _CtfParser(Parser):
 
     def parse(self, data: Bytes, name: str) -> Rows:
         scanned, names = _scanned(read_only(data))
-        problems = {int(line): PROBLEMS[scanned.line_kinds[line]] for line in np.flatnonzero(scanned.line_kinds > ctf_scan.BLANK)}
+        problems = {
+            int(line): PROBLEMS[scanned.line_kinds[line]]
+            for line in np.flatnonzero(scanned.line_kinds > ctf_scan.BLANK)
+        }
         problems |= self._against_declarations(scanned, names)
         sequences = self._sequence_of_each_line(scanned)
         # A sequence with a bad line is left out whole, since its steps would no longer line up.
@@ -188,7 +192,9 @@ class _CtfParser(Parser):
                 spans = np.stack([scanned.sample_ends[samples], scanned.sample_ends[samples + 1]], axis=1)
                 reach = np.maximum.reduceat(scanned.indices, spans.reshape(-1))[::2] + 1
             declaration = f"{'dense' if kind == DENSE else 'sparse'}[{size}]"
-            for line in scanned.sample_lines[samples[(scanned.sample_kinds[samples] != kind) | (reach > size)]].tolist():
+            for line in scanned.sample_lines[
+                samples[(scanned.sample_kinds[samples] != kind) | (reach > size)]
+            ].tolist():
                 problems[line] = f"The sample of {name!r} does not fit {declaration}. Correct it, or types=."
         return problems
 
@@ -218,7 +224,10 @@ def _samples(scanned: Scanned, samples: Integers) -> pa.Array:
     starts = scanned.sample_ends[samples]
     lengths = scanned.sample_ends[samples + 1] - starts
     parts = []
-    for source, counts in (scanned.indices, lengths * (scanned.sample_kinds[samples] == SPARSE)), (scanned.values, lengths):
+    for source, counts in (
+        (scanned.indices, lengths * (scanned.sample_kinds[samples] == SPARSE)),
+        (scanned.values, lengths),
+    ):
         offsets = _offsets(counts)
         target = new_bytes(4 * int(offsets[-1])).view(np.int32)
         ctf_scan.gather(source.view(np.int32), starts, counts, offsets, target)

@@ -60,7 +60,9 @@ def scan(data: Bytes, out: Scanned) -> tuple[int, int, int]:
 
 
 @helper
-def _samples(data: Bytes, at: int, stop: int, line: int, count: int, streams: int, out: Scanned) -> tuple[int, int, int]:
+def _samples(
+    data: Bytes, at: int, stop: int, line: int, count: int, streams: int, out: Scanned
+) -> tuple[int, int, int]:
     if at < stop and data[at] != BAR:
         return NO_BAR, count, streams
     while at < stop:
@@ -163,7 +165,9 @@ def _real(data: Bytes, start: int, stop: int) -> tuple[float, int]:
 
 
 @kernel
-def gather(source: NDArray[np.int32], starts: Integers, lengths: Integers, places: Integers, target: NDArray[np.int32]) -> None:
+def gather(
+    source: NDArray[np.int32], starts: Integers, lengths: Integers, places: Integers, target: NDArray[np.int32]
+) -> None:
     for i in range(len(starts)):
         for offset in range(lengths[i]):
             target[np.uint64(places[i] + offset)] = source[np.uint64(starts[i] + offset)]

@@ -47,7 +47,9 @@ class _MapParser(Parser):
             *_, path, label = ["", *line.strip().split("\t")]
             if path and label.strip().isdecimal():
                 path, _, member = path.replace("\\", "/").partition(".zip@/")
-                path = posixpath.join(posixpath.dirname(name), path.removeprefix(f"{MAP_FOLDER}/")) + ".zip" * bool(member)
+                path = posixpath.join(posixpath.dirname(name), path.removeprefix(f"{MAP_FOLDER}/")) + ".zip" * bool(
+                    member
+                )
                 found.append({"path": path, "member": member, "label": int(label)})
                 kept.append(row)
             elif line.strip():

@@ -54,7 +54,9 @@ class JsonLines(TableFormat, RecordFormat):
 
 
 def _as_text(values: Iterable[Any]) -> list[str | None]:
-    return [value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values]
+    return [
+        value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values
+    ]
 
 
 def _texts_as_in(table: pa.Table, schema: pa.Schema) -> pa.Table:

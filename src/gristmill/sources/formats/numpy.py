@@ -3,7 +3,6 @@
 import math
 import zipfile
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
