@@ -8,6 +8,12 @@ from gristmill.errors import GristmillError as GristmillError
 if TYPE_CHECKING:
     from gristmill.dataset import Dataset as Dataset
     from gristmill.dataset import open as open
+    from gristmill.loader import Loader as Loader
+    from gristmill.loader import class_ids as class_ids
+    from gristmill.loader import image as image
+    from gristmill.loader import one_hot as one_hot
+    from gristmill.loader import row_index as row_index
+    from gristmill.loader import stack as stack
     from gristmill.pipeline import Pipeline as Pipeline
     from gristmill.pipeline import from_data as from_data
     from gristmill.pipeline import read as read
@@ -21,6 +27,12 @@ _HOMES = {
     "Dataset": "dataset",
     "Tokenizer": "tokenizer",
     "open": "dataset",
+    "Loader": "loader",
+    "class_ids": "loader",
+    "image": "loader",
+    "one_hot": "loader",
+    "row_index": "loader",
+    "stack": "loader",
     "BuildError": "runner.failures",
     "Pipeline": "pipeline",
     "from_data": "pipeline",

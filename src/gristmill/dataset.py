@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from gristmill.errors import GristmillError, import_extra
+from gristmill.feeding import Feeding
 from gristmill.flow.rows import Origin, failures_to_table
 from gristmill.flow.steps import Row
 from gristmill.flow.types import type_name
@@ -28,7 +29,7 @@ def open(path: str | os.PathLike[str]) -> "Dataset":
     return Dataset(View.open(path))
 
 
-class Dataset:
+class Dataset(Feeding):
     """Rows on disk, mapped into memory as they are used. Get one from `Pipeline.build` or `gm.open`."""
 
     def __init__(self, view: View) -> None:
