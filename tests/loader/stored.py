@@ -27,7 +27,8 @@ def store(columns, cuts=(), chunk=None, **tokens):
             part = table.slice(start, stop - start)
             rows = Rows(part, Origins.in_memory(len(part)))
             shard = write_shard(folder.work, f"{len(entries):024x}", rows, {}, batches=iter(part.to_batches(chunk)))
-            entries.append(Entry(f"shards/{shard.name}", len(part), shard.size, checksum_in(shard.name), {}, 0, start))
+            file, checksum = f"shards/{shard.name}", checksum_in(shard.name)
+            entries.append(Entry(file, len(part), shard.size, checksum, {}, shard.values, 0, start))
         attachments = {"tokens": folder.attach("tokens", json.dumps(tokens))} if tokens else {}
         folder.commit(Manifest(table.schema, "a test", None, [], {}, attachments, entries, {"work": []}))
     return Dataset(View.open(owner.name, owner))
