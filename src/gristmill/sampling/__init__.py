@@ -1,0 +1,1 @@
+"""Plans: examples drawn from many files, audited before any of them is read."""
