@@ -9,7 +9,8 @@ from tests.trainers.lessons import VOCAB, row_numbers
 def bert():
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
-    return transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=VOCAB, **sizes))
+    steady = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+    return transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=VOCAB, **sizes, **steady))
 
 
 def arguments(folder, **options):

@@ -1,9 +1,12 @@
+from importlib import import_module
+
 import pytest
 
 import gristmill as gm
 from tests.trainers.lessons import falls
 
-fastai = pytest.importorskip("fastai.text.all")
+pytest.importorskip("fastai")
+fastai = import_module("fastai.text.all")  # An installation that lacks a part is a failure, not a skip.
 
 WORDS = "zero one two three four five six seven eight nine ten eleven".split()
 TINY = {"emb_sz": 16, "n_hid": 16, "n_layers": 1}
