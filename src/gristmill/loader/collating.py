@@ -1,6 +1,6 @@
 """Batches of rows: what `columns=` means, and the collator that follows it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from gristmill.loader.indexing import Array
 from gristmill.loader.outputs import Block, Column, Dense, Objects, Output, Rows, field_of, row_index
 from gristmill.loader.padding import Mask, Padded
 from gristmill.loader.reader import Reader
-from gristmill.loader.tokens import IDS, tokens_of
+from gristmill.loader.tokens import IDS, WIDE, tokens_of
 from gristmill.store.view import View
 
 ATTENTION_MASK = "attention_mask"
@@ -44,15 +44,17 @@ class RowCollator(Collator):
         self.class_count = next((output.class_count for output in outputs[::-1] if output.class_count), None)
         self.sequences = [o.column for o in outputs if isinstance(o, Padded) and o.form.shape[0] is None]
         self._reader = Reader(view, (column for output in outputs for column in output.columns), scattered=scattered)
+        self.gives_arrays = [output.gives_arrays for output in outputs]
         self._outputs = outputs
+        self._small = [isinstance(o, Dense) and o.row_bytes * len(view) <= KEPT_BYTES for o in outputs]
         self._kept: dict[int, Array] = {}
 
-    def collate(self, group: Group) -> list[list[Any]]:
+    def collate(self, group: Group) -> list[Iterable[Any]]:
         rows = Rows(group, self._reader, self._seed)
         return [self._make(index, output, rows) for index, output in enumerate(self._outputs)]
 
-    def _make(self, index: int, output: Output, rows: Rows) -> list[Any]:
-        if not isinstance(output, Dense) or output.row_bytes * len(self._view) > KEPT_BYTES:
+    def _make(self, index: int, output: Output, rows: Rows) -> Iterable[Any]:
+        if not (self._small[index] and isinstance(output, Dense)):
             return output.make(rows)
         group = rows.group
         if index not in self._kept:
@@ -109,7 +111,7 @@ class RowCollator(Collator):
         padded = self._output(column)
         if not (isinstance(padded, Padded) and padded.form.padded_axes):
             raise GristmillError(f"The column {column!r} is not padded, so it has no mask. Leave the mask out.")
-        return Mask(padded, np.int64 if column == IDS else np.bool_)
+        return Mask(padded, WIDE if column == IDS else np.dtype(bool))
 
     def _holds_ids(self, column: str) -> bool:
         form = form_of(self._view.schema.field(column)) if column in self._view.schema.names else None

@@ -20,9 +20,10 @@ from gristmill.loader.slabs import Slabs
 from gristmill.native.threads import thread_count
 
 # A group grows until it reaches one of these. Its size never shows in the batches.
-GROUP_BYTES = 4 << 20
+GROUP_BYTES = 2 << 20
 GROUP_SECONDS = 0.005
 GROUP_GROWTH = 4
+SAMPLE_BYTES = 64  # What it takes to find one.
 MAX_THREADS = 8
 BYTES_AHEAD = 512 << 20
 
@@ -44,7 +45,7 @@ class Task(NamedTuple):
 
 class Made(NamedTuple):
     task: Task
-    batches: list[Any]
+    batches: Iterable[Any]
 
 
 @dataclass
@@ -84,7 +85,7 @@ class Feed:
     def one(self, task: Task) -> Any:
         """The batch of a single step, made here and now."""
         made = self._make(task)
-        return (made if self.transform is None else self._transformed(made)).batches[0]
+        return next(iter((made if self.transform is None else self._transformed(made)).batches))
 
     def _tasks(self, points: Iterable[Point], place: Place) -> Iterator[Task]:
         for point in points:
@@ -105,14 +106,20 @@ class Feed:
         began = time.thread_time()
         group = self._group(task)
         parts = self.collator.collate(group)
+        size = group.size + SAMPLE_BYTES * len(group)
         if self.transform is None:
-            parts = [list(map(self.format.convert, part)) for part in parts]
-        batches: list[Any] = list(zip(*parts, strict=True))
+            parts = [
+                self.format.convert_arrays(part) if arrays else map(self.format.convert, part)
+                for part, arrays in zip(parts, self.collator.gives_arrays, strict=True)
+            ]
+        batches: Iterable[Any] = zip(*parts, strict=True)
         if (names := self.collator.names) is not None:
-            batches = [dict(zip(names, batch, strict=True)) for batch in batches]
-        load = max(group.size / GROUP_BYTES, (time.thread_time() - began) / GROUP_SECONDS, 1e-6)
-        self._batch_bytes = group.size // len(batches)
-        self._group_steps = max(1, min(int(len(batches) / load), max(self._group_steps, GROUP_GROWTH * len(batches))))
+            batches = map(dict, map(zip, itertools.repeat(names), batches))
+        if self.transform is None and self.format.is_slow:
+            batches, size = list(batches), size + group.late_size
+        steps, load = len(group.cuts) - 1, max(size / GROUP_BYTES, (time.thread_time() - began) / GROUP_SECONDS)
+        self._batch_bytes = size // steps
+        self._group_steps = max(1, min(int(steps / load), max(self._group_steps, GROUP_GROWTH * steps)))
         return Made(task, batches)
 
     def _group(self, task: Task) -> Group:

@@ -1,7 +1,7 @@
 """Handing batches over to a framework."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
 
@@ -14,10 +14,14 @@ class Format:
     """NumPy's, and the base of the others. Each method takes one part of a batch, and passes on what is no array."""
 
     moves = False  # Whether `deliver` does anything.
+    is_slow = False  # Whether `convert` has to run in the background.
 
     def convert(self, value: Any) -> Any:
-        """In the background."""
         return value
+
+    def convert_arrays(self, arrays: Iterable[Any]) -> Iterable[Any]:
+        """Of arrays that are known to be contiguous and writable."""
+        return map(self.convert, arrays)
 
     def deliver(self, value: Any) -> Any:
         """On the consumer's thread."""

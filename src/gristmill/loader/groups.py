@@ -2,9 +2,11 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from gristmill.loader.indexing import Array, Ints
 from gristmill.loader.slabs import Slabs
@@ -17,13 +19,14 @@ class Group:
     timeline: Ints  # Each sample's position.
     slabs: Slabs
     size: int = 0  # The bytes of the arrays made so far.
+    late_size: int = 0  # And of those that are made only as the batches are taken.
     _made: dict[Any, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        array = self.slabs.empty(shape, dtype)
+        array = self.slabs.empty(shape, np.dtype(dtype))
         self.size += array.nbytes
         return array
 
@@ -43,7 +46,12 @@ class Collator(ABC):
 
     names: Sequence[str] | None = None  # A batch's keys. None makes it a tuple.
     class_count: int | None = None
+    gives_arrays: Sequence[bool]  # For each part of a batch, whether it is always a contiguous NumPy array.
 
     @abstractmethod
-    def collate(self, group: Group) -> list[list[Any]]:
-        """For each part of a batch, its value in each of the group's batches."""
+    def collate(self, group: Group) -> list[Iterable[Any]]:
+        """For each part of a batch, its value in each of the group's batches.
+
+        All reading and checking is done at once. Ids and masks become int64 only as each batch is taken: they are
+        then several times the size, and writing them to a buffer that is still in the cache is twice as fast.
+        """

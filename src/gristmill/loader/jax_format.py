@@ -20,6 +20,7 @@ def make(device: Any) -> Format:
 @dataclass
 class JaxArrays(Format):
     device: Any  # Or a sharding.
+    is_slow = True
 
     def convert(self, value: Any) -> Any:
         if is_sparse(value):

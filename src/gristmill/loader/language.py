@@ -4,6 +4,7 @@ The text is never stored. Documents are kept in *runs* of neighbours, few enough
 and add up their lengths. In a small dataset every document is a run.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +16,8 @@ from gristmill.loader.groups import Collator, Group
 from gristmill.loader.indexing import Array, Ints, edges_of
 from gristmill.loader.reader import Reader, checked_table
 from gristmill.loader.shuffling import permutation, seed_key
-from gristmill.loader.tokens import IDS, tokens_of
+from gristmill.loader.slabs import Slabs
+from gristmill.loader.tokens import IDS, WIDE, tokens_of
 from gristmill.native.jit import kernel
 from gristmill.store.shard import DamagedShardError
 from gristmill.store.view import View
@@ -34,6 +36,8 @@ class Text(NamedTuple):
 
 
 class TextCollator(Collator):
+    gives_arrays = (True, True)
+
     def __init__(self, view: View, seq_len: int, seed: int | None) -> None:
         """With no seed, the documents stay in order."""
         form = form_of(view.schema.field(IDS)) if IDS in view.schema.names else None
@@ -47,15 +51,20 @@ class TextCollator(Collator):
         self.count = max(0, self.tokens - 1) // seq_len  # The windows in a sweep.
         self._texts: dict[int, Text] = {}
 
-    def collate(self, group: Group) -> list[list[Array]]:
-        windows = np.empty((len(group), self._seq_len + 1), self._dtype)
+    def collate(self, group: Group) -> list[Iterable[Array]]:
+        windows = group.empty((len(group), self._seq_len + 1), self._dtype)
         sweeps = group.timeline // self.count
         firsts = [0, *(np.flatnonzero(sweeps[1:] != sweeps[:-1]) + 1).tolist()]
         for first, end in zip(firsts, [*firsts[1:], len(group)], strict=True):
             self._read(self._text(int(sweeps[first])), group.samples[first:end] * self._seq_len, windows[first:end])
-        x, y = (group.empty((len(group), self._seq_len), np.int64) for _ in range(2))
-        _widen(windows, x, y)
-        return [group.cut(x), group.cut(y)]
+        group.late_size += 2 * windows.size * WIDE.itemsize
+        return [self._widened(group.cut(windows), shift, group.slabs) for shift in (0, 1)]
+
+    def _widened(self, batches: list[Array], shift: int, slabs: Slabs) -> Iterator[Array]:
+        for windows in batches:
+            out = slabs.empty((len(windows), self._seq_len), WIDE)
+            _widen(windows, shift, out)
+            yield out
 
     def _read(self, text: Text, starts: Ints, out: Array) -> None:
         stretches = np.empty((4, 4 * len(starts)), np.int64)
@@ -138,9 +147,7 @@ def _find_stretches(rows: Ints, counts: Ints, edges: Ints, starts: Ints, length:
 
 
 @kernel
-def _widen(windows: Array, x: Ints, y: Ints) -> None:
-    for i in range(len(windows)):
-        for k in range(x.shape[1]):
-            x[i, k] = windows[i, k]
-        for k in range(x.shape[1]):
-            y[i, k] = windows[i, np.uint64(k + 1)]
+def _widen(windows: Array, shift: int, out: Ints) -> None:
+    for i in range(len(out)):
+        for k in range(out.shape[1]):
+            out[i, k] = windows[i, np.uint64(k + shift)]

@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -64,9 +64,10 @@ class Rows:
 class Output(ABC):
     columns: Sequence[str] = ()  # Those that it reads.
     class_count: int | None = None
+    gives_arrays = True
 
     @abstractmethod
-    def make(self, rows: Rows) -> list[Any]:
+    def make(self, rows: Rows) -> Iterable[Any]:
         """Its value in each of the group's batches."""
 
 
@@ -106,6 +107,8 @@ class Block(Dense):
 
 class Objects(Output):
     """Text, bytes, paths and whatever else is not a number: a list for each batch."""
+
+    gives_arrays = False
 
     def __init__(self, field: pa.Field) -> None:
         self.columns, self._field = [field.name], field

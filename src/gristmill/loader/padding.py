@@ -1,15 +1,28 @@
 """Columns whose rows differ in shape, padded to the largest in each batch, and their masks."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gristmill.loader.arrays import Form, to_array
-from gristmill.loader.indexing import Array, Ints
+from gristmill.loader.indexing import Array, Ints, edges_of
 from gristmill.loader.outputs import Output, Rows
-from gristmill.native.gathering import mask_spans
+from gristmill.loader.slabs import Slabs
+from gristmill.loader.tokens import WIDE
+from gristmill.native.widening import MARGIN, mask_rows, pad_rows
+
+
+class Layout(NamedTuple):
+    """A group's sequences."""
+
+    edges: Ints  # Of the rows, if they were laid end to end.
+    widths: Ints  # Of the batches, as are the rest.
+    firsts: list[int]
+    shapes: list[tuple[int, int]]
+    items: int  # With padding.
 
 
 @dataclass
@@ -22,29 +35,39 @@ class Padded(Output):
     keep_sparse: bool = False
 
     def __post_init__(self) -> None:
-        self.columns = [self.column]
+        self.columns, self.gives_arrays = [self.column], not self.keep_sparse
         self.is_flat = self.form.is_plain and self.form.padded_axes == 1
 
-    def make(self, rows: Rows) -> list[Any]:
+    def make(self, rows: Rows) -> Iterable[Any]:
         if not self.is_flat:
             return [array for array, _ in self.in_general(rows)]
         rows.check_complete(self.column)
-        widths, shapes = self.layout(rows)
-        like = np.empty(math.prod(self.form.item_shape), self.form.dtype)
-        out = _allocate(rows, shapes, len(like), np.int64 if self.ids else like.dtype)
-        like, target = (like, out) if self.ids else (like.view(np.uint8), out.view(np.uint8))
-        rows.picked.pad(self.column, like, rows.group.cuts, widths, self.fill, self.left, target)
-        return _batches(out, shapes, self.form.item_shape)
+        group, layout, shape = rows.group, self.layout(rows), self.form.item_shape
+        if self.ids:
+            ids = group.empty((int(layout.edges[-1]) + 2 * MARGIN,), self.form.dtype)
+            rows.picked.concatenate(self.column, ids[MARGIN:])
+            group.late_size += layout.items * WIDE.itemsize
+            return self._widened(ids, layout, group.slabs)
+        out = group.empty((layout.items, *shape), self.form.dtype)
+        rows.picked.pad(self.column, math.prod(shape) * out.itemsize, group.cuts, layout.widths, out)
+        starts = edges_of(np.diff(group.cuts) * layout.widths).tolist()
+        return [out[a:b].reshape(sides + shape) for a, b, sides in zip(starts, starts[1:], layout.shapes, strict=False)]
 
-    def layout(self, rows: Rows) -> Any:
-        """Each batch's width, and its shape."""
+    def _widened(self, ids: Array, layout: Layout, slabs: Slabs) -> Iterator[Array]:
+        for first, shape in zip(layout.firsts, layout.shapes, strict=True):
+            out = slabs.empty(shape, WIDE)
+            pad_rows(ids, layout.edges, first, self.fill, self.left, out)
+            yield out
 
-        def measure() -> tuple[Ints, list[tuple[int, int]]]:
-            cuts = rows.group.cuts
-            widths = np.maximum.reduceat(rows.picked.lengths(self.column), cuts[:-1])
-            return widths, list(zip((cuts[1:] - cuts[:-1]).tolist(), widths.tolist(), strict=True))
+    def layout(self, rows: Rows) -> Layout:
+        def measure() -> Layout:
+            cuts, lengths = rows.group.cuts, rows.picked.lengths(self.column)
+            heights, widths = cuts[1:] - cuts[:-1], np.maximum.reduceat(lengths, cuts[:-1])
+            shapes = list(zip(heights.tolist(), widths.tolist(), strict=True))
+            return Layout(edges_of(lengths), widths, cuts[:-1].tolist(), shapes, int(heights @ widths))
 
-        return rows.group.once(("layout", self.column), measure)
+        layout: Layout = rows.group.once(("layout", self.column), measure)
+        return layout
 
     def in_general(self, rows: Rows) -> Any:
         """Each batch's array and mask."""
@@ -61,27 +84,20 @@ class Padded(Output):
 @dataclass
 class Mask(Output):
     of: Padded
-    dtype: Any
+    dtype: np.dtype[Any]
 
     def __post_init__(self) -> None:
         self.columns = self.of.columns
 
-    def make(self, rows: Rows) -> list[Any]:
+    def make(self, rows: Rows) -> Iterable[Any]:
         if not self.of.is_flat:
             return [mask.astype(self.dtype) for _, mask in self.of.in_general(rows)]
-        widths, shapes = self.of.layout(rows)
-        out = _allocate(rows, shapes, 1, self.dtype)
-        mask_spans(rows.picked.lengths(self.of.column), rows.group.cuts, widths, self.of.left, out)
-        return _batches(out, shapes, ())
+        layout = self.of.layout(rows)
+        rows.group.late_size += layout.items * self.dtype.itemsize
+        return self._masks(layout, rows.group.slabs)
 
-
-def _allocate(rows: Rows, shapes: list[tuple[int, int]], item: int, dtype: Any) -> Array:
-    return rows.group.empty((sum(map(math.prod, shapes)) * item,), dtype)
-
-
-def _batches(out: Array, shapes: list[tuple[int, int]], item_shape: tuple[int, ...]) -> list[Array]:
-    batches, at = [], 0
-    for shape in shapes:
-        batches.append(np.ndarray(shape + item_shape, out.dtype, out, at))
-        at += batches[-1].nbytes
-    return batches
+    def _masks(self, layout: Layout, slabs: Slabs) -> Iterator[Array]:
+        for first, shape in zip(layout.firsts, layout.shapes, strict=True):
+            out = slabs.empty(shape, self.dtype)
+            mask_rows(layout.edges, first, self.of.left, out)
+            yield out

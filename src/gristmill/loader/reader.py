@@ -125,7 +125,7 @@ class Picked:
         bases, size = self._leaves(column), out.nbytes // len(out)
         if size >= gathering.PAGE // 4:
             self._request(bases, self._chunks, self._indices, None, size)
-        gathering.copy_items(bases, self._chunks, self._indices, size, out.reshape(-1).view(np.uint8))
+        gathering.copy_items(bases, self._chunks, self._indices, size, _as_bytes(out))
 
     def lengths(self, column: str) -> Ints:
         """Of a column of lists."""
@@ -133,12 +133,19 @@ class Picked:
             self._spans[column] = self._read_spans(self._reader.levels[column], self._chunks, self._indices)
         return self._spans[column][1]
 
-    def pad(self, column: str, like: Array, cuts: Ints, widths: Ints, fill: int, left: bool, out: Array) -> None:
-        """Of lists whose items each look like `like`."""
+    def concatenate(self, column: str, out: Array) -> None:
+        """Of lists of numbers."""
+        gathering.copy_spans(*self._requested_spans(column, out.itemsize), _as_bytes(out))
+
+    def pad(self, column: str, size: int, cuts: Ints, widths: Ints, out: Array) -> None:
+        """Of lists whose items each have `size` bytes."""
+        gathering.pad_spans(*self._requested_spans(column, size), cuts, widths, _as_bytes(out))
+
+    def _requested_spans(self, column: str, size: int) -> tuple[Ints, Ints, Ints, Ints, int]:
         lengths = self.lengths(column)
-        spans = self._leaves(column), self._chunks, self._spans[column][0], lengths
-        self._request(*spans, like.nbytes)
-        gathering.pad_spans(*spans, like, len(like), cuts, widths, fill, left, out)
+        spans = self._leaves(column), self._chunks, self._spans[column][0], lengths, size
+        self._request(*spans)
+        return spans
 
     def join(self, column: str, counts: Ints, skips: Ints, takes: Ints, separator: int, out: Array) -> None:
         """Stretches of the runs of lists that begin at these rows. See `join_lists`."""
@@ -214,6 +221,10 @@ class Picked:
         view = self._reader.view
         shard = int(view.starts.searchsorted(self._mapped.starts[chunk], "right")) - 1
         raise DamagedShardError(view.path(shard), "its lists point outside it")
+
+
+def _as_bytes(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)
 
 
 def _items(bases: Ints, chunks: Ints, indices: Ints, size: int) -> Array:

@@ -1,5 +1,6 @@
 """Memory for batches, used again once nothing refers to it. Touching fresh pages costs several times a copy."""
 
+import ctypes
 import math
 import weakref
 from collections import defaultdict, deque
@@ -16,24 +17,23 @@ ALIGNMENT = 64
 
 class Slabs:
     def __init__(self) -> None:
-        self._spare: dict[int, deque[memoryview]] = defaultdict(lambda: deque(maxlen=SPARE_SLABS))
+        self._spare: dict[int, deque[Any]] = defaultdict(lambda: deque(maxlen=SPARE_SLABS))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Slabs, ()
 
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        count = math.prod(shape)
-        size = count * np.dtype(dtype).itemsize
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        size = math.prod(shape) * dtype.itemsize
         if size < SMALLEST:
             return np.empty(shape, dtype)
         capacity = 1 << (size - 1).bit_length()
         spare = self._spare[capacity]
         try:
-            slab = spare.pop()
+            slab = spare.pop()  # The last one to come back is the likeliest to be in the cache.
         except IndexError:
             fresh = np.empty(capacity + ALIGNMENT, np.uint8)
-            slab = fresh[-fresh.ctypes.data % ALIGNMENT :].data
-        # Every view of this array, and every tensor over such a view, keeps it alive.
-        lease = np.frombuffer(slab, dtype, count)
-        weakref.finalize(lease, spare.append, slab)
-        return lease.reshape(shape)
+            slab = (ctypes.c_char * capacity).from_buffer(fresh, -fresh.ctypes.data % ALIGNMENT)
+        # The slab is no NumPy array, so every view of the lease, and every tensor over one, keeps the lease alive.
+        lease: Array = np.ndarray(shape, dtype, slab)
+        slab.watch = weakref.ref(lease, lambda _: spare.append(slab))
+        return lease

@@ -3,9 +3,12 @@
 import json
 from typing import NamedTuple
 
+import numpy as np
+
 from gristmill.store.view import View
 
 IDS = "input_ids"
+WIDE = np.dtype(np.int64)  # What ids are in a batch.
 
 
 class Tokens(NamedTuple):

@@ -1,5 +1,6 @@
 """Batches as PyTorch tensors."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,12 @@ from gristmill.loader.formats import Format, is_sparse
 
 def make(device: Any) -> Format:
     if device is None:
-        return Tensors()
+        return CpuTensors()
     try:
         found = torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, TypeError) as error:
         raise GristmillError(f"PyTorch cannot use device={device!r} ({error}). Choose another, or none.") from None
-    return Tensors() if found.type == "cpu" else TensorsOnDevice(found)
+    return CpuTensors() if found.type == "cpu" else TensorsOnDevice(found)
 
 
 class Tensors(Format):
@@ -30,10 +31,15 @@ class Tensors(Format):
         return value
 
 
+class CpuTensors(Tensors):
+    def convert_arrays(self, arrays: Iterable[Any]) -> Iterable[Any]:
+        return map(torch.from_numpy, arrays)
+
+
 class TensorsOnDevice(Tensors):
     """Pinned in the background. The copy is queued on the consumer's own stream, so it needs no other ordering."""
 
-    moves = True
+    moves = is_slow = True
 
     def __init__(self, device: Any) -> None:
         self._device = device

@@ -9,20 +9,19 @@ import mmap
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
 from gristmill.native.jit import inlined, kernel
-from gristmill.native.vectors import I32, Emitter, instruction
+from gristmill.native.vectors import Emitter, instruction
 
 Ints = NDArray[np.int64]
 Array = NDArray[Any]
 
 CACHE_LINE = 64
 ROWS_AHEAD = 8  # How far ahead of a copy its source is prefetched.
-BYTES_AHEAD = 512  # How much of it. From there the hardware's prefetcher follows by itself.
+BYTES_AHEAD = 2048  # How much of it. From there the hardware's prefetcher follows by itself.
 NOTHING_WRONG = -1
 PAGE = mmap.PAGESIZE
 WILL_NEED = getattr(mmap, "MADV_WILLNEED", None)
@@ -46,8 +45,7 @@ def _copy(emit: Emitter, target: Any, source: Any, size: Any) -> None:
 
 @instruction(types.void)
 def _prefetch(emit: Emitter, address: Any) -> None:
-    pointer = emit.builder.inttoptr(address, cgutils.voidptr_t)
-    emit.call("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+    emit.prefetch(emit.builder.inttoptr(address, cgutils.voidptr_t))
 
 
 @inlined
@@ -62,9 +60,9 @@ def _address(array: Array) -> Any:
 
 
 @inlined
-def _fill(out: Array, start: int, count: int, value: Any) -> None:
-    for i in range(count):
-        out[np.uint64(start + i)] = value
+def _prefetch_ahead(bases: Ints, chunks: Ints, starts: Ints, lengths: Ints, size: int, row: int) -> None:
+    ahead = min(row + ROWS_AHEAD, len(chunks) - 1)
+    _prefetch_start(bases[chunks[ahead]] + size * starts[ahead], size * lengths[ahead])
 
 
 @kernel
@@ -113,8 +111,7 @@ def copy_spans(bases: Ints, chunks: Ints, starts: Ints, lengths: Ints, size: int
     """`lengths[i]` items of `size` bytes for each row, end to end."""
     target = _address(out)
     for i in range(len(chunks)):
-        ahead = min(i + ROWS_AHEAD, len(chunks) - 1)
-        _prefetch_start(bases[chunks[ahead]] + size * starts[ahead], size * lengths[ahead])
+        _prefetch_ahead(bases, chunks, starts, lengths, size, i)
         _copy(target, bases[chunks[i]] + size * starts[i], size * lengths[i])
         target += size * lengths[i]
 
@@ -129,45 +126,17 @@ def request_spans(bases: Ints, chunks: Ints, starts: Ints, lengths: Ints, size: 
 
 @kernel
 def pad_spans(
-    bases: Ints,
-    chunks: Ints,
-    starts: Ints,
-    lengths: Ints,
-    like: Array,
-    scale: int,
-    cuts: Ints,
-    widths: Ints,
-    fill: int,
-    left: bool,
-    out: Array,
+    bases: Ints, chunks: Ints, starts: Ints, lengths: Ints, size: int, cuts: Ints, widths: Ints, out: Array
 ) -> None:
-    """Batch after batch of padded rows. An item is `scale` numbers of `like`'s type, converted to `out`'s."""
-    size, at = like.itemsize * scale, 0
-    for batch in range(len(widths)):
-        width = widths[batch] * scale
-        for i in range(cuts[batch], cuts[batch + 1]):
-            ahead = min(i + ROWS_AHEAD, len(chunks) - 1)
-            _prefetch_start(bases[chunks[ahead]] + size * starts[ahead], size * lengths[ahead])
-            count = lengths[i] * scale
-            source = bases[chunks[i]] + size * starts[i]
-            first = at + width - count if left else at
-            for k in range(count):
-                out[np.uint64(first + k)] = _load(like, source, k)
-            _fill(out, at if left else at + count, width - count, fill)
-            at += width
-
-
-@kernel
-def mask_spans(lengths: Ints, cuts: Ints, widths: Ints, left: bool, out: Array) -> None:
-    """One where `pad_spans` puts an item, and zero where it pads."""
+    """Like `copy_spans`, but each row is filled up with zeros to the width of its batch."""
     at = 0
     for batch in range(len(widths)):
-        width = widths[batch]
         for i in range(cuts[batch], cuts[batch + 1]):
-            count = lengths[i]
-            _fill(out, at + width - count if left else at, count, 1)
-            _fill(out, at if left else at + count, width - count, 0)
-            at += width
+            _prefetch_ahead(bases, chunks, starts, lengths, size, i)
+            _copy(_address(out) + at, bases[chunks[i]] + size * starts[i], size * lengths[i])
+            for k in range(size * lengths[i], size * widths[batch]):
+                out[np.uint64(at + k)] = 0
+            at += size * widths[batch]
 
 
 @kernel
@@ -190,6 +159,10 @@ def join_lists(
     """
     gap, size, at = int(separator >= 0), out.itemsize, 0
     for i in range(len(chunks)):
+        far, near = min(i + ROWS_AHEAD, len(chunks) - 1), min(i + 2, len(chunks) - 1)
+        _prefetch(offset_bases[chunks[far]] + 8 * indices[far])
+        guess = _load(counts, offset_bases[chunks[near]], indices[near]) + skips[near]  # It ignores separators.
+        _prefetch_start(bases[chunks[near]] + size * guess, size * takes[near])
         chunk, end = chunks[i], at + takes[i]
         offsets = offset_bases[chunk] + 8 * indices[i]
         row, skip = _list_at(counts, offsets, counts[i], gap, skips[i])
