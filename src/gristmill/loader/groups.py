@@ -1,6 +1,5 @@
 """Several batches that are made in one go, so that Python's share of the work is paid once for all of them."""
 
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ class Group:
     slabs: Slabs
     size: int = 0  # The bytes of the arrays made so far.
     late_size: int = 0  # And of those that are made only as the batches are taken.
+    _slices: Sequence[slice] = ()
     _made: dict[Any, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -32,7 +32,10 @@ class Group:
 
     def cut(self, values: Any) -> list[Any]:
         """A value for each sample, into a slice for each batch."""
-        return [values[start:stop] for start, stop in itertools.pairwise(self.cuts.tolist())]
+        if not self._slices:
+            cuts = self.cuts.tolist()
+            self._slices = list(map(slice, cuts, cuts[1:]))
+        return list(map(values.__getitem__, self._slices))
 
     def once(self, key: Any, make: Callable[[], Any]) -> Any:
         """For work that two outputs share."""

@@ -45,6 +45,11 @@ class FixedPlan(Plan):
 
     def edges(self, start: int, stop: int, world: int) -> Iterator[Ints]:
         step = self.batch_size * world
+        if world == 1 and not self.drop_last and start < stop < start + step * STEPS_AT_ONCE:  # Short epochs feel this.
+            edges = np.arange(start, stop + step, step)
+            edges[-1] = stop
+            yield edges
+            return
         rest = (stop - start) % step
         end, tail = stop - rest, []
         if rest and not self.drop_last:

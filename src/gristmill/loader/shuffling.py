@@ -5,6 +5,7 @@ and round in a circle. A *window* is then the next block of every stratum, and o
 every stratum is in every window, a window mirrors the whole dataset even when that is sorted.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,7 +53,7 @@ class Shuffle:
     window: int  # The most samples that are permuted among themselves.
     key: int | None  # None leaves the samples in order.
 
-    @property
+    @functools.cached_property
     def even_window(self) -> int:
         """So that the last window is not a small one."""
         windows = max(1, -(-self.count // self.window))

@@ -21,7 +21,7 @@ Array = NDArray[Any]
 
 CACHE_LINE = 64
 ROWS_AHEAD = 8  # How far ahead of a copy its source is prefetched.
-BYTES_AHEAD = 2048  # How much of it. From there the hardware's prefetcher follows by itself.
+PREFETCHED_WHOLE = 3000  # Bytes. A longer copy is faster when only its pages are looked up ahead.
 NOTHING_WRONG = -1
 PAGE = mmap.PAGESIZE
 WILL_NEED = getattr(mmap, "MADV_WILLNEED", None)
@@ -50,8 +50,12 @@ def _prefetch(emit: Emitter, address: Any) -> None:
 
 @inlined
 def _prefetch_start(address: int, size: int) -> None:
-    for line in range(address & -CACHE_LINE, address + min(size, BYTES_AHEAD), CACHE_LINE):
-        _prefetch(line)
+    if size > PREFETCHED_WHOLE:
+        _prefetch(address)
+        _prefetch(address + size - 1)
+    else:
+        for line in range(address & -CACHE_LINE, address + size, CACHE_LINE):
+            _prefetch(line)
 
 
 @inlined
@@ -159,7 +163,7 @@ def join_lists(
     """
     gap, size, at = int(separator >= 0), out.itemsize, 0
     for i in range(len(chunks)):
-        far, near = min(i + ROWS_AHEAD, len(chunks) - 1), min(i + 2, len(chunks) - 1)
+        far, near = min(i + 2 * ROWS_AHEAD, len(chunks) - 1), min(i + ROWS_AHEAD // 2, len(chunks) - 1)
         _prefetch(offset_bases[chunks[far]] + 8 * indices[far])
         guess = _load(counts, offset_bases[chunks[near]], indices[near]) + skips[near]  # It ignores separators.
         _prefetch_start(bases[chunks[near]] + size * guess, size * takes[near])
