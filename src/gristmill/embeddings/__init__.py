@@ -1,0 +1,1 @@
+"""Word counts and word vectors from a corpus."""

@@ -1,0 +1,93 @@
+"""Documents, as texts or as lists of words, on their way through a word table."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gristmill.errors import GristmillError
+from gristmill.native.threads import parallel_map
+from gristmill.tokenizer.arrays import Ids, Integers
+from gristmill.tokenizer.texts import Texts, as_texts
+from gristmill.tokenizer.words.splitting import Rules, rules_for
+from gristmill.tokenizer.words.table import WordTable, tasks_of
+
+TASK_UNITS = 1 << 20
+SENTENCE = re.compile(r"\S\s+\S|\w[。，！？]")
+WORDS_SAMPLED = 200
+
+
+class Documents(NamedTuple):
+    texts: Texts
+    rules: Rules
+    lists: Integers | None = None  # If each text is a word: the offsets of the documents among them.
+    sentences: int = 0  # About how many of those words look like whole sentences.
+
+
+def as_documents(data: Any, split: str | None, lowercase: bool) -> Documents:
+    """From what `as_texts` takes, or from lists of words, which are not split again."""
+    if isinstance(data, list | tuple) and any(isinstance(item, list | tuple) for item in data[:WORDS_SAMPLED]):
+        if not all(item is None or isinstance(item, list | tuple) for item in data):
+            raise GristmillError("Some documents are lists of words, and some are not. Make them all alike.")
+        offsets = np.cumsum([0, *(len(item or ()) for item in data)], dtype=np.int64)
+        return _listed([word for item in data for word in item or ()], offsets, lowercase)
+    if isinstance(data, pa.Array | pa.ChunkedArray) and data.type.num_fields == 1:
+        lists = data.combine_chunks() if isinstance(data, pa.ChunkedArray) else data
+        offsets = np.concatenate([[0], lists.value_lengths().fill_null(0).to_numpy().cumsum(dtype=np.int64)])
+        return _listed(lists.flatten(), offsets, lowercase)
+    texts = as_texts(data)
+    if split is None and texts.spans.any():
+        raise GristmillError("gm.Words(split=None) takes lists of words, but these are texts. Leave split= out.")
+    return Documents(texts, rules_for(split or "whitespace", lowercase))
+
+
+def _listed(words: Any, offsets: Integers, lowercase: bool) -> Documents:
+    texts = as_texts(words)
+    if None in words if isinstance(words, list) else words.null_count:
+        raise GristmillError("A list of words holds None. Make every word a str.")
+    sample = words[:: len(words) // WORDS_SAMPLED + 1]
+    found = sum(bool(SENTENCE.search(word)) for word in (sample if isinstance(sample, list) else sample.to_pylist()))
+    return Documents(texts, rules_for(None, lowercase), offsets, found * len(words) // max(1, len(sample)))
+
+
+def refuse_sentences(sentences: int, words: int) -> None:
+    if 2 * sentences > words:
+        raise GristmillError(
+            'Most of the "words" in these lists are whole sentences. Pass the texts as one flat list, or split each '
+            "into a list of words. If they really are words, say so with the tokenizer gm.Words(split=None)."
+        )
+
+
+def call_split(split: Callable[[str], Any], text: Any) -> list[str]:
+    """The words that a user's function finds. A token such as spaCy's stands for its `text`."""
+    if not isinstance(text, str):
+        if text is None or text != text:
+            return []
+        if not isinstance(text, list | tuple):
+            raise GristmillError(f"Words are split from text, not from {type(text).__name__}. Name another column=.")
+        return list(text)
+    found = split(text)
+    if isinstance(found, str | bytes) or not isinstance(found, Iterable):
+        raise GristmillError(f"The split function returned {type(found).__name__}. Return a list of words.")
+    words = [word if type(word) is str else getattr(word, "text", word) for word in found]
+    for kind in set(map(type, words)):
+        if not issubclass(kind, str):
+            raise GristmillError(f"The split function gave a {kind.__name__} as a word. Return a flat list of str.")
+    return words
+
+
+def number_documents(table: WordTable, documents: Documents, *, learn: bool) -> tuple[Ids, Integers]:
+    """The numbers of all the words, and the documents' offsets among them. Only learning is confined to one core."""
+    spans, rules = documents.texts.spans, documents.rules
+    offsets = np.zeros(len(spans) + 1, np.int64)
+    tasks = [(0, 0, len(spans), 0)] if learn or not len(spans) else list(tasks_of(spans, rules, TASK_UNITS))
+    parts = parallel_map(lambda i: table.numbers(rules, spans, tasks[i], offsets[1:], learn=learn), len(tasks))
+    done = 0
+    for (first_row, _, last_row, _), part in zip(tasks, parts, strict=True):
+        offsets[first_row + 1 : last_row + 1] += done
+        done += len(part)
+    return parts[0] if len(parts) == 1 else np.concatenate(
+        parts
+    ), offsets if documents.lists is None else documents.lists
