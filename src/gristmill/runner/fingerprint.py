@@ -151,13 +151,16 @@ class Fingerprinter:
         captured = dict(zip(function.__code__.co_freevars, map(_contents, function.__closure__ or ()), strict=True))
         if not is_users_module(module):  # But it may be a decorator's wrapper around the user's code.
             inner = [item for item in captured.values() if callable(item) or type(item) in PLAIN]
+            inner += [getattr(function, "registry", None)]  # Where `functools.singledispatch` keeps its cases.
             return function.__qualname__, _version_of(module), *map(self.of, inner)
         self.modules.add(module or "__main__")
         instructions = list(_all_instructions(function.__code__))
         attributes = {step.argval for step in instructions if isinstance(step.argval, str)}
-        for step in instructions:
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
-                captured[step.argval] = function.__globals__[step.argval]
+        for name in (step.argval for step in instructions if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")):
+            if name in function.__globals__:
+                captured[name] = function.__globals__[name]
+            elif name == "globals":
+                self.obstacle = self.obstacle or f"globals(), in {function.__qualname__}"
         parts = [
             self.of(function.__code__),
             *self._each([function.__defaults__, function.__kwdefaults__, vars(function)]),

@@ -51,7 +51,7 @@ class _Meter:
 class Reporter:
     def __init__(self, *, quiet: bool = False, plain: bool = False) -> None:
         self._quiet = quiet
-        self._live = not plain and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        self._live = not plain and (sys.stderr.isatty() or _in_notebook())
 
     def say(self, message: str) -> None:
         if not self._quiet:
@@ -76,9 +76,13 @@ class Reporter:
         yield advance
 
 
+def _in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
 @contextlib.contextmanager
 def _live_bar(label: str, meter: _Meter) -> Iterator[None]:
-    if "ipykernel" in sys.modules:
+    if _in_notebook():
         with _notebook_bar(label, meter):
             yield
         return
