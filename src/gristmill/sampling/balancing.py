@@ -12,7 +12,7 @@ import numpy as np
 from gristmill.errors import import_extra
 from gristmill.sampling.categories import Membership
 
-TOLERANCE = 2e-5  # The parts' geometric mean ends within this of the best possible.
+TOLERANCE = 1e-8  # The parts' geometric mean ends within this of the best possible.
 FEWEST_STEPS, MOST_STEPS = 300, 30_000
 MOST_WORK = 10**9  # Steps times pairs of a file and a category.
 TINY = 1e-100  # Arithmetic is slow on the numbers nearest to 0.

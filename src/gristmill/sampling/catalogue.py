@@ -33,6 +33,9 @@ class Catalogue(NamedTuple):
     root: str
     names: list[str]  # Relative to `root`.
 
+    def describe(self, draws: int, seed: int) -> str:
+        return f"plan({len(self.names):,} files, n={draws}, seed={seed})"
+
 
 def catalogue_of(files: Any, pattern: str | None, root: str | None) -> Catalogue:
     if isinstance(files, str | os.PathLike):

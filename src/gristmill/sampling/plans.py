@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,14 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from gristmill.errors import GristmillError, check_count, find_column
+from gristmill.pipeline import PathLike, Pipeline
 from gristmill.sampling import saving
 from gristmill.sampling.balancing import Balance, balanced
 from gristmill.sampling.catalogue import Catalogue, catalogue_of, weights_of
 from gristmill.sampling.categories import membership
 from gristmill.sampling.draws import Indices, draw_files
 from gristmill.sampling.summary import Summary
+from gristmill.steps.python import Function, Paths, Tracking
 
-PathLike = str | os.PathLike[str]
 MOST_DRAWS = 200_000_000
 DRAWS_SAVED_AT_ONCE = 1 << 17
 
@@ -105,6 +107,32 @@ class Plan:
         members = membership(self.files, name, "" if name == "path" else separator)
         draws = np.bincount(self._chosen, minlength=self.files.num_rows)
         return Summary.of(name, members, draws, self.balance if self.balance and self.balance.column == name else None)
+
+    def windows(self, name: str | Sequence[str], length: int) -> Pipeline:
+        """For each draw, `length` rows from a random place in an HDF5 dataset or an .npy file.
+
+        Several names give windows at the same place in each. `draw`, `path`, `offset` and the labels come with them.
+        """
+        from gristmill.sampling.windows import WindowSource
+
+        return Pipeline(WindowSource(self._catalogue, self._chosen, self.seed, name, length))
+
+    def extract(
+        self,
+        function: Function,
+        *,
+        open: Function | None = None,
+        version: str | int | None = None,
+        depends_on: Paths = (),
+    ) -> Pipeline:
+        """Call `function(file, rng)` for each draw, and store the dict that it returns with `draw`, `path` and labels.
+
+        `file` is what `open(path)` gave, by default an `h5py.File`. `rng` depends only on the seed and the draw.
+        """
+        from gristmill.sampling.extracting import Extract, ExtractSource
+
+        step = Extract(function, open, Tracking(version, depends_on, self.seed))
+        return Pipeline(ExtractSource(self._catalogue, self._chosen, self.seed), [step])
 
     def save(self, path: PathLike) -> None:
         """Write `table` as a Parquet file, with all that `load` needs in its metadata."""

@@ -1,0 +1,132 @@
+"""The source behind `plan.windows`."""
+
+import contextlib
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from gristmill.errors import GristmillError, check_count, import_extra
+from gristmill.flow import types
+from gristmill.flow.hashing import key_of
+from gristmill.flow.rows import Rows
+from gristmill.flow.splits import Source, Survey, SurveyContext
+from gristmill.sampling import arrays
+from gristmill.sampling.catalogue import Catalogue
+from gristmill.sampling.cutting import DrawSplit, Share, failures_of, runs_of, shares_of, why_absent
+from gristmill.sampling.draws import Indices, positions
+from gristmill.sources.format import LARGEST_RECORD, TOO_LARGE
+from gristmill.sources.formats import hdf5_arrays
+
+FILES_TRIED = 100
+# Splits are cut by these guesses, and not by what files say, so that mending one file moves no other's cuts.
+VALUE_BYTES = 4
+LABEL_BYTES = 64
+READ_FOR_A_DRAW = 32 << 10
+READ_FOR_A_STORED_BYTE = 4
+PROBLEMS = (GristmillError, *hdf5_arrays.DAMAGE)
+
+
+@dataclass(frozen=True)
+class Windows:
+    names: list[str]
+    length: int
+    seed: int
+
+    def cut(self, path: str, draws: Indices) -> tuple[Indices, pa.Table]:
+        """The offsets of these draws, and their windows."""
+        with arrays.opened(path, self.names) as found:
+            shapes = {name: array.shape for name, array in found.items()}
+            lengths = {shape[0] if shape else 0 for shape in shapes.values()}
+            if len(lengths) > 1:
+                raise GristmillError(
+                    f"Its datasets differ in length: {hdf5_arrays.listed(shapes)}. "
+                    "Use plan.extract to say which of their rows belong together."
+                )
+            if (rows := lengths.pop()) < self.length:
+                raise GristmillError(
+                    f"It is too short for a window of {self.length:,} along the first axis: "
+                    f"{hdf5_arrays.listed(shapes)}. Leave it out of the plan, or use shorter windows."
+                )
+            if self.length * _values_in_a_row(found) * VALUE_BYTES > LARGEST_RECORD:
+                raise GristmillError(f"{TOO_LARGE} Use shorter windows.")
+            offsets = (positions(self.seed, draws) * (rows - self.length + 1)).astype(np.int64)
+            columns = {}
+            for name, array in found.items():
+                columns |= hdf5_arrays.leaves(name, array.read(offsets, self.length))
+        return offsets, hdf5_arrays.to_table(columns)
+
+
+def _values_in_a_row(found: dict[str, arrays.Array]) -> int:
+    return sum(math.prod(array.shape[1:]) for array in found.values())
+
+
+class WindowSource(Source):
+    def __init__(
+        self, catalogue: Catalogue, chosen: Indices, seed: int, name: str | Sequence[str], length: int
+    ) -> None:
+        names = list(name) if isinstance(name, list | tuple) else [name]
+        if not names or not all(isinstance(each, str) and each.strip("/") for each in names):
+            raise GristmillError(f"windows takes the name of a dataset, or a list of names, not {name!r}.")
+        self._windows = Windows([str(each).strip("/") for each in names], check_count("length", length), seed)
+        types.check_distinct(["draw", "offset", *catalogue.table.column_names, *self._windows.names])
+        self._catalogue, self._chosen = catalogue, chosen
+
+    def describe(self) -> str:
+        names, length, seed = self._windows.names, self._windows.length, self._windows.seed
+        shown = names[0] if len(names) == 1 else names
+        return f"{self._catalogue.describe(len(self._chosen), seed)}.windows({shown!r}, length={length})"
+
+    def survey(self, context: SurveyContext) -> Survey:
+        windows, shares = self._windows, shares_of(self._catalogue, self._chosen)
+        if not all(arrays.is_npy(share.name) for share in shares):
+            import_extra("h5py", "hdf5")
+        row_values, needs_gil = self._look_into(shares[:FILES_TRIED])
+
+        def cost_of(share: Share) -> int:
+            stored = len(share.draws) * (windows.length * row_values * VALUE_BYTES + LABEL_BYTES)
+            return max(stored, min(share.size, len(share.draws) * READ_FOR_A_DRAW) // READ_FOR_A_STORED_BYTE)
+
+        runs = runs_of(shares, cost_of, lambda draws: draws[positions(windows.seed, draws).argsort()])
+        splits = (_WindowSplit(windows, self._catalogue, run) for run in runs)
+        return Survey(splits, len(self._chosen), "draws", self._catalogue.root, releases_gil=not needs_gil)
+
+    def _look_into(self, shares: list[Share]) -> tuple[int, bool]:
+        """Of the first file that opens: the values in a row, and whether reading them needs processes."""
+        for share in shares:
+            path = os.path.join(self._catalogue.root, share.name)
+            with contextlib.suppress(*PROBLEMS), arrays.opened(path, self._windows.names) as found:
+                return _values_in_a_row(found), any(array.needs_gil() for array in found.values())
+        return 1, False
+
+
+class _WindowSplit(DrawSplit):
+    def __init__(self, windows: Windows, catalogue: Catalogue, shares: list[Share]) -> None:
+        super().__init__(key_of(windows), catalogue, shares)
+        self._windows = windows
+
+    def read(self) -> Rows:
+        done, failures = {}, []
+        for place, share in enumerate(self.shares):
+            path = os.path.join(self.root, share.name)
+            try:
+                done[place] = self._windows.cut(path, share.draws)
+            except PROBLEMS as error:
+                failures += failures_of(share, "windows", why_absent(path) or _explained(error))
+        if not done:
+            return Rows.failed(failures)
+        offsets, tables = zip(*done.values(), strict=True)
+        windows = tables[0] if len(tables) == 1 else types.concat(tables).combine_chunks()
+        table, origins = self.described(list(done))
+        table = table.add_column(2, "offset", pa.array(np.concatenate(offsets)))
+        schema = pa.schema([*windows.schema, *table.schema])
+        return Rows(pa.Table.from_arrays([*windows.columns, *table.columns], schema=schema), origins, failures=failures)
+
+
+def _explained(error: BaseException) -> str:
+    if isinstance(error, GristmillError):
+        return str(error)
+    return f"It cannot be read as HDF5 or .npy ({error}). Replace it, or use plan.extract for another format."

@@ -1,0 +1,133 @@
+"""HDF5 files. Each dataset is a column, with rows along its first axis unless `unit="file"`."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gristmill.errors import GristmillError, import_extra
+from gristmill.flow.hashing import key_of
+from gristmill.flow.rows import Origins, Rows
+from gristmill.flow.splits import SPLIT_BYTES
+from gristmill.sources.files import File, Files
+from gristmill.sources.format import FileSplit
+from gristmill.sources.formats import hdf5_arrays
+from gristmill.sources.formats.hdf5_windows import read_windows
+from gristmill.sources.tables import TableFormat
+
+USUAL_TEXT_BYTES = 1024  # How long strings and ragged arrays are is not known until they are read.
+LARGEST_CHUNK_KEPT_WHOLE = 8 * SPLIT_BYTES
+
+
+class Hdf5(TableFormat):
+    takes = ("types", "encoding")
+    units = ("file",)
+    uniform_files = True
+
+    def check(self, files: Files) -> None:
+        import_extra("h5py", "hdf5")
+
+    def read_small(self, files: Files) -> Rows:
+        """In place, since only some of a file's datasets may be wanted, and it may link to others."""
+        if not files.place.local:
+            return super().read_small(files)
+        return self.concat([self.read_range(files.file(index), None) for index in range(len(files))])
+
+    def blocks(self, file: File) -> Iterator[Rows]:
+        with self._opened(file) as datasets:
+            if self.options.unit == "file":
+                table = self._table({name: _whole(dataset) for name, dataset in datasets.items()})
+                yield Rows(table, Origins.whole_files(pa.array([file.name], pa.large_string())))
+            else:
+                yield from (self._rows(datasets, file.name, rows) for rows in _ranges(datasets, file.name))
+
+    def splits(self, file: File) -> Iterator[FileSplit]:
+        if not file.local_path:
+            return super().splits(file)
+        with self._opened(file) as datasets:
+            ranges = _ranges(datasets, file.name)
+        return (_RowRange(self, file, rows, file.size // len(ranges)) for rows in ranges)
+
+    def read_range(self, file: File, rows: range | None) -> Rows:
+        try:
+            if rows is None:
+                return self.concat(list(self.blocks(file)))
+            with self._opened(file) as datasets:
+                return self._rows(datasets, file.name, rows)
+        except (OSError, EOFError, ValueError) as error:
+            return self.damaged(file.name, error)
+
+    @contextlib.contextmanager
+    def _opened(self, file: File) -> Iterator[dict[str, Any]]:
+        """The datasets that the wanted columns come from."""
+        try:
+            with contextlib.ExitStack() as stack:
+                source = file.local_path or stack.enter_context(file.open(seekable=True))
+                datasets = hdf5_arrays.datasets_in(stack.enter_context(hdf5_arrays.open_file(source, rdcc_nbytes=0)))
+                homes = {
+                    column: name
+                    for name, dataset in datasets.items()
+                    for column in hdf5_arrays.leaves(name, np.empty(0, dataset.dtype))
+                }
+                if not homes:
+                    raise ValueError("it holds no dataset")
+                try:
+                    wanted = self.wanted(list(homes))
+                except GristmillError as error:
+                    raise GristmillError(f"{file.name}: {error}") from None
+                yield {homes[column]: datasets[homes[column]] for column in wanted}
+        except (KeyError, RuntimeError, TypeError) as error:
+            raise ValueError(str(error)) from error
+
+    def _rows(self, datasets: dict[str, Any], name: str, rows: range) -> Rows:
+        start = np.array([rows.start])
+        table = self._table({column: read_windows(each, start, len(rows))[0] for column, each in datasets.items()})
+        return Rows(table, Origins.in_file(name, np.arange(rows.start, rows.stop) + 1))
+
+    def _table(self, arrays: dict[str, np.ndarray]) -> pa.Table:
+        found = {key: leaf for name, array in arrays.items() for key, leaf in hdf5_arrays.leaves(name, array).items()}
+        return hdf5_arrays.to_table({name: found[name] for name in self.wanted(list(found))}, self.options.encoding)
+
+
+def _whole(dataset: Any) -> np.ndarray:
+    if dataset.shape:
+        return read_windows(dataset, np.array([0]), len(dataset))
+    array = np.empty(1, dataset.dtype)
+    array[0] = dataset[()]
+    return array
+
+
+def _ranges(datasets: dict[str, Any], name: str) -> list[range]:
+    shapes = {column: dataset.shape for column, dataset in datasets.items()}
+    lengths = {shape[:1] for shape in shapes.values()}
+    if len(lengths) != 1 or () in lengths:
+        raise GristmillError(
+            f"The datasets in {name} do not have the same number of rows: {hdf5_arrays.listed(shapes)}. "
+            'Choose some with columns=, or make the file one row with unit="file".'
+        )
+    [(count,)] = lengths
+    row_bytes = 1 + sum(
+        math.prod(each.shape[1:]) * (USUAL_TEXT_BYTES if each.dtype.hasobject else each.dtype.itemsize)
+        for each in datasets.values()
+    )
+    chunk_rows = [each.chunks[0] for each in datasets.values() if each.chunks]
+    unit = max((rows for rows in chunk_rows if rows * row_bytes <= LARGEST_CHUNK_KEPT_WHOLE), default=1)
+    step = max(1, SPLIT_BYTES // (row_bytes * unit)) * unit
+    return [range(start, min(count, start + step)) for start in range(0, count or 1, step)]
+
+
+class _RowRange(FileSplit):
+    format: Hdf5
+
+    def __init__(self, format: Hdf5, file: File, rows: range, weight: int) -> None:
+        super().__init__(format, key_of(file.key, rows), file.name, weight)
+        self._file, self._rows = file, rows
+
+    def parse(self) -> Rows:
+        return self.format.read_range(self._file, self._rows)
+
+    def sample(self) -> str:
+        return self._file.sample(self._file.size // 2)

@@ -1,0 +1,76 @@
+"""The arrays in an HDF5 file: opening it, finding them, and giving their values Arrow types."""
+
+import contextlib
+import errno
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gristmill.errors import GristmillError, import_extra
+from gristmill.flow.values import Converter
+
+NAMES_SHOWN = 20
+# h5py gives each of the library's errors the Python type that seems nearest.
+DAMAGE = (OSError, EOFError, ValueError, KeyError, RuntimeError, TypeError)
+
+
+def open_file(source: Any, kind: Any = None, **options: Any) -> Any:
+    """From a path or a stream, for reading. `kind` is a subclass of `h5py.File`."""
+    kind = kind or import_extra("h5py", "hdf5").File
+    try:
+        return kind(source, "r", **options)
+    except OSError as error:
+        # Many network shares cannot lock. One that can, and says that a writer has the file, is to be believed.
+        if error.errno == errno.EAGAIN or "unable to lock" not in str(error):
+            raise
+        return kind(source, "r", locking=False, **options)
+
+
+def load_plugins() -> None:
+    """Filters such as Blosc and Zstandard. A worker has not run the script that imported them."""
+    with contextlib.suppress(ImportError):
+        import_module("hdf5plugin")
+
+
+def datasets_in(file: Any) -> dict[str, Any]:
+    """By name, as `group/name`."""
+    names: list[str] = []
+    file.visit_links(names.append)
+    found = {name: file.get(name) for name in names}
+    return {name: item for name, item in found.items() if getattr(item, "shape", None) is not None}
+
+
+def listed(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    shown = [f"{name} {shape}" for name, shape in list(shapes.items())[:NAMES_SHOWN]]
+    return ", ".join(shown) + " and others" * (len(shapes) > NAMES_SHOWN) or "none"
+
+
+def find_dataset(file: Any, name: str) -> Any:
+    dataset = file.get(name)
+    if getattr(dataset, "shape", None) is None:
+        shapes = {name: dataset.shape for name, dataset in datasets_in(file).items()}
+        raise GristmillError(f"It has no dataset {name!r}. Its datasets are: {listed(shapes)}.")
+    return dataset
+
+
+def leaves(name: str, array: np.ndarray) -> dict[str, np.ndarray]:
+    """A compound type gives an array for each field, as `name/field`."""
+    if not array.dtype.names:
+        return {name: array}
+    return {key: leaf for field in array.dtype.names for key, leaf in leaves(f"{name}/{field}", array[field]).items()}
+
+
+def to_table(arrays: Mapping[str, np.ndarray], encoding: str | None = None) -> pa.Table:
+    """Rows lie along the first axis."""
+    return Converter().from_columns({name: _storable(array, encoding or "utf-8") for name, array in arrays.items()})
+
+
+def _storable(array: np.ndarray, encoding: str) -> np.ndarray:
+    if array.dtype.kind == "c":  # Arrow has no complex numbers.
+        return np.stack([array.real, array.imag], axis=-1)
+    if array.dtype.kind == "S" or (array.dtype.kind == "O" and isinstance(next(array.flat, None), bytes)):
+        return np.frompyfunc(lambda text: text.decode(encoding), 1, 1)(array)  # type: ignore[no-any-return]
+    return array

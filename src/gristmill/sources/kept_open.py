@@ -1,0 +1,42 @@
+"""One file kept open from row to row, for a step whose rows come grouped by file."""
+
+import contextlib
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from gristmill.flow.steps import Call
+
+SLOW_SECONDS = 0.1
+
+
+class KeptOpen(threading.local):
+    """It is closed when the runner's call ends, so that a build holds no lock on a file once it is over.
+
+    A worker gets a new call every second or so. What was slow to open therefore stays until the next file's turn.
+    """
+
+    def __init__(self) -> None:
+        self._key: object = None
+        self._file: Any = None
+        self._close: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeptOpen, ()
+
+    def get(self, key: object, call: Call, open: Callable[[], Any]) -> Any:
+        if key != self._key or not self._close.alive:
+            if self._close is not None:
+                self._close()
+            start, stack = time.monotonic(), contextlib.ExitStack()
+            self._key = self._file = None
+            file = open()
+            if hasattr(file, "__enter__"):
+                file = stack.enter_context(file)
+            elif hasattr(file, "close"):
+                stack.callback(file.close)
+            self._key, self._file = key, file
+            self._close = weakref.finalize(self if time.monotonic() - start > SLOW_SECONDS else call, stack.close)
+        return self._file
