@@ -8,6 +8,9 @@ from gristmill.errors import GristmillError as GristmillError
 if TYPE_CHECKING:
     from gristmill.dataset import Dataset as Dataset
     from gristmill.dataset import open as open
+    from gristmill.embeddings.counting import count_words as count_words
+    from gristmill.embeddings.training import word2vec as word2vec
+    from gristmill.embeddings.vectors import WordVectors as WordVectors
     from gristmill.loader import Loader as Loader
     from gristmill.loader import class_ids as class_ids
     from gristmill.loader import image as image
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from gristmill.pipeline import read as read
     from gristmill.runner.failures import BuildError as BuildError
     from gristmill.tokenizer import Tokenizer as Tokenizer
+    from gristmill.tokenizer.words import Words as Words
 
 __version__ = "0.1.0"
 
@@ -26,6 +30,10 @@ __version__ = "0.1.0"
 _HOMES = {
     "Dataset": "dataset",
     "Tokenizer": "tokenizer",
+    "Words": "tokenizer.words",
+    "count_words": "embeddings.counting",
+    "word2vec": "embeddings.training",
+    "WordVectors": "embeddings.vectors",
     "open": "dataset",
     "Loader": "loader",
     "class_ids": "loader",

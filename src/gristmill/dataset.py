@@ -21,6 +21,8 @@ from gristmill.store.view import View, damaged_files
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gristmill.embeddings.stored import Sentences
+
 ROWS_AT_ONCE = 256
 
 
@@ -88,6 +90,14 @@ class Dataset(Feeding):
             return sum(entry.values.get("input_ids", 0) for entry in self._view.manifest.shards)
         lengths = (pc.list_value_length(table[0]) for table in self._view.tables(["input_ids"]))
         return sum(pc.sum(column, min_count=0).as_py() for column in lengths)
+
+    def sentences(self) -> "Sentences":
+        """The rows as lists of words, to be read any number of times. Rows of over 10,000 words, of which gensim
+        would drop the rest, are divided. Unknown words and special tokens are left out.
+        """
+        from gristmill.embeddings.stored import Sentences
+
+        return Sentences(self._view)
 
     def origin(self, index: int) -> Origin:
         """The file, and the line or record, that a row came from."""

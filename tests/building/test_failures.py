@@ -42,7 +42,9 @@ def test_the_rest_is_finished_and_the_rerun_does_only_what_failed(flaky, calls, 
 def test_skipped_failures_are_listed_and_retried(flaky, calls, broken, out):
     dataset = flaky.build(out, workers=0, on_error="skip")
     assert (len(dataset), dataset.counts["failed"]) == (98, 1)
-    assert dataset.failures.select(["path", "error"]).to_pylist() == [{"path": "07.txt", "error": "ValueError: no good"}]
+    assert dataset.failures.select(["path", "error"]).to_pylist() == [
+        {"path": "07.txt", "error": "ValueError: no good"}
+    ]
     calls.take()
     os.remove(broken)
     dataset = flaky.build(out, workers=0, on_error="skip")

@@ -7,13 +7,20 @@ from typing import Annotated
 import typer
 
 import gristmill
-from gristmill.cli import building, inspecting
+from gristmill.cli import building, inspecting, vectors
 from gristmill.errors import GristmillError, printable
 
 INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (building.build, inspecting.info, inspecting.head, inspecting.verify, inspecting.clean):
+for command in (
+    building.build,
+    vectors.word2vec,
+    inspecting.info,
+    inspecting.head,
+    inspecting.verify,
+    inspecting.clean,
+):
     app.command()(command)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import gristmill
+from gristmill.cli.vectors import Lowercase, MaxSize, Split
 from gristmill.errors import GristmillError, import_extra
 
 SECONDS_TO_CONNECT = 15
@@ -15,11 +16,17 @@ SECONDS_TO_CONNECT = 15
 def build(
     source: Annotated[list[str], Argument(help="A file, folder, glob or URL; or several.")],
     out: Annotated[str, Argument(help="The dataset's folder. If a build has begun there, it resumes.")],
-    tokenizer: Annotated[str | None, Option(help="A name on the Hugging Face Hub, a folder or a file.")] = None,
+    tokenizer: Annotated[
+        str | None, Option(help="A name on the Hugging Face Hub, a folder, a file, or 'words'.")
+    ] = None,
     column: Annotated[str, Option(help="The column to tokenize.")] = "text",
     max_length: Annotated[int | None, Option(help="Cut each row at this many tokens.")] = None,
     add_special_tokens: Annotated[bool, Option(help="Add tokens such as [CLS] and [SEP].")] = True,
     keep_text: Annotated[bool, Option("--keep-text", help="Keep the text beside its ids.")] = False,
+    split: Split = None,
+    lowercase: Lowercase = False,
+    min_count: Annotated[int, Option(help="Rarer words are unknown.")] = 1,
+    max_size: MaxSize = None,
     format: Annotated[str | None, Option(help="The files' format, if their extension does not tell it.")] = None,
     pattern: Annotated[str | None, Option(help="Read only the files that match, such as '*.txt'.")] = None,
     unit: Annotated[str | None, Option(help="What a row is: line, paragraph or file.")] = None,
@@ -53,9 +60,14 @@ def build(
         delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
         decimal=decimal,
     )
+    chosen: Any = tokenizer
+    if tokenizer == "words":
+        chosen = gristmill.Words(split or "whitespace", lowercase, min_count, max_size)
+    elif split or lowercase or min_count != 1 or max_size is not None:
+        raise GristmillError("--split, --lowercase, --min-count and --max-size need --tokenizer words. Add it.")
     if tokenizer is not None:
         pipeline = pipeline.tokenize(
-            tokenizer, column, max_length=max_length, add_special_tokens=add_special_tokens, keep_text=keep_text
+            chosen, column, max_length=max_length, add_special_tokens=add_special_tokens, keep_text=keep_text
         )
     elif column != "text" or max_length is not None or keep_text or not add_special_tokens:
         raise GristmillError("The options for tokenizing need a tokenizer. Add one: --tokenizer bert-base-uncased.")

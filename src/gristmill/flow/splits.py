@@ -68,6 +68,10 @@ class Survey:
     releases_gil: bool = True
     attachments: dict[str, str] = field(default_factory=dict)
 
+    def splits(self) -> Iterator[Split]:
+        for piece in self.pieces:
+            yield from piece.splits() if isinstance(piece, Stream) else [piece]
+
 
 @dataclass
 class SurveyContext:

@@ -31,7 +31,7 @@ class AnyStep(ABC):
     def identify(self) -> Identity: ...
 
     def attachments(self) -> dict[str, str]:
-        """JSON texts to keep with the dataset, by name. A later step's replace an earlier one's."""
+        """JSON texts to keep with the dataset, by name. A later step's replace them, and "" removes one."""
         return {}
 
 

@@ -9,6 +9,7 @@ COLUMNS_SHOWN = 12
 WORDING = {
     "dropped": "inputs gave no rows",
     "failed": "failed and left out (see ds.failures)",
+    "unknown_words": "words outside the vocabulary",
     "hidden_files": "hidden files left out",
     "other_files": "other files left out",
     "unmatched_files": "files not matching the pattern",

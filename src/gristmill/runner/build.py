@@ -52,7 +52,7 @@ def _attempt(source: Source, steps: Sequence[AnyStep], path: Path, settings: Set
         placed, schema = run.through(planned)
         if not len(schema):
             settings.reporter.say("No rows were left, so the dataset is empty and has no columns.")
-        attachments = {name: folder.attach(name, text) for name, text in run.attachments.items()}
+        attachments = {name: folder.attach(name, text) for name, text in run.attachments.items() if text}
         if before and before.attachments.get("vocab", attachments.get("vocab")) != attachments.get("vocab"):
             settings.reporter.say("The vocabulary has changed, so models trained on the old ids no longer fit.")
         counts = sum((Counter(shard.counts) for shard, *_ in placed), survey.counts)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gristmill.errors import GristmillError
 from gristmill.flow.rows import Rows
-from gristmill.flow.splits import GuessFailedError, Source, Split, Stream, Survey, SurveyContext
+from gristmill.flow.splits import GuessFailedError, Source, Split, Survey, SurveyContext
 from gristmill.flow.steps import AnyStep, Identity, Row
 from gristmill.flow.values import to_rows
 from gristmill.runner.failures import describe
@@ -30,7 +30,7 @@ def _first_rows(survey: Survey, steps: Iterable[AnyStep], count: int) -> list[Ro
     while pending:
         stages.append(Stage(take_stage(pending), survey.root))
     found: list[Row] = []
-    for split in _splits(survey) if count else ():
+    for split in survey.splits() if count else ():
         chunks = _checked(_sliced(split.read()), split)
         for stage in stages:
             chunks = _checked(_slow(stage, chunks, split.position) if stage.slow else map(stage.apply, chunks), split)
@@ -39,11 +39,6 @@ def _first_rows(survey: Survey, steps: Iterable[AnyStep], count: int) -> list[Ro
             if len(found) == count:
                 return found
     return found
-
-
-def _splits(survey: Survey) -> Iterator[Split]:
-    for piece in survey.pieces:
-        yield from piece.splits() if isinstance(piece, Stream) else [piece]
 
 
 def _sliced(rows: Rows) -> Iterator[Rows]:
