@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from gristmill.pipeline import from_data as from_data
     from gristmill.pipeline import read as read
     from gristmill.runner.failures import BuildError as BuildError
+    from gristmill.sampling.plans import Plan as Plan
+    from gristmill.sampling.plans import plan as plan
     from gristmill.tokenizer import Tokenizer as Tokenizer
     from gristmill.tokenizer.words import Words as Words
 
@@ -45,6 +47,8 @@ _HOMES = {
     "Pipeline": "pipeline",
     "from_data": "pipeline",
     "read": "pipeline",
+    "plan": "sampling.plans",
+    "Plan": "sampling.plans",
 }
 
 __all__ = ["GristmillError", *_HOMES]

@@ -183,7 +183,10 @@ def test_a_script_without_a_main_guard_runs_once(tmp_path):
 def test_a_notebook_function_works_and_shows_a_bar():
     from jupyter_client.manager import run_kernel
 
-    cell = "import gristmill as gm\ndef up(row): return {'text': row['text'].upper()}\ngm.from_data(['a']).map(up).build()[0]"
+    cell = """
+import gristmill as gm
+def shout(row): return {"text": row["text"].upper()}
+gm.from_data(["a"]).map(shout).build()[0]"""
     shown = []
     with run_kernel() as kernel:
         kernel.execute_interactive(cell, output_hook=lambda message: shown.append(str(message["content"])))

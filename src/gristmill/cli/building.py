@@ -29,7 +29,7 @@ def build(
     max_size: MaxSize = None,
     format: Annotated[str | None, Option(help="The files' format, if their extension does not tell it.")] = None,
     pattern: Annotated[str | None, Option(help="Read only the files that match, such as '*.txt'.")] = None,
-    unit: Annotated[str | None, Option(help="What a row is: line, paragraph or file.")] = None,
+    unit: Annotated[str | None, Option(help="What a row is: line, paragraph, page or file.")] = None,
     encoding: Annotated[str | None, Option(help="The text's encoding, if it is not UTF-8.")] = None,
     columns: Annotated[str | None, Option(help="Read only these columns: a,b,c.")] = None,
     names: Annotated[str | None, Option(help="The columns of a table without a header: a,b,c.")] = None,
