@@ -58,8 +58,11 @@ class Upload:
         self.say: Say = say or (lambda _: None)
         self._bars = say is not None
         self._shortened: set[str] = set()
+        self._vocabulary: dict[str, bytes] = {}  # Ids of a vocabulary that was learnt mean nothing without it.
 
     def push(self, view: View) -> str:
+        if words := (view.attachment("vocab") or "").encode():
+            self._vocabulary = {hub_parts.vocabulary_path(self._split, words): words}
         pieces = []
         for shard, entry in enumerate(view.manifest.shards):
             selected = view.selected_in(shard)
@@ -103,7 +106,8 @@ class Upload:
     ) -> bool:
         """Returns whether nothing is left to do."""
         state = self.repository.state()
-        there = hub_parts.our_files(path for path in state.paths if path.startswith(f"data/{self._split}/"))
+        in_split = [path for path in state.paths if path.startswith(f"data/{self._split}/")]
+        there = hub_parts.our_files(in_split)
         parts = hub_parts.parts_of(pieces, schema, there) or [hub_parts.empty_part(schema)] * finished
         missing = [part for part in parts if part.name not in there]
         batch = _first_batch(missing, scratch)
@@ -119,9 +123,12 @@ class Upload:
             rows = sum(part.rows for part in listed)
             text = card.listing(self._split, [paths[part.name] for part in listed], schema, rows, finished=whole)
             added |= {CARD: text.encode()} if text != state.card else {}
-        wanted = {part.name for part in parts}
-        stale = [path for name, path in there.items() if whole and name not in wanted]
-        deleted = stale[: FILES_IN_A_COMMIT + 1 - len(added)]
+        stale = []
+        if whole:
+            added |= {path: words for path, words in self._vocabulary.items() if path not in in_split}
+            ours = {*there.values(), *filter(hub_parts.OUR_VOCABULARY.fullmatch, in_split)}
+            stale = sorted(ours - {*(paths[part.name] for part in parts), *self._vocabulary})
+        deleted = stale[: FILES_IN_A_COMMIT + 2 - len(added)]
         if added or deleted:
             if wait := self.repository.seconds_to_next_commit():
                 stop.wait(wait)

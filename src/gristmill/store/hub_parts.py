@@ -24,6 +24,7 @@ PART_BYTES = 256 << 20
 FILES_IN_A_FOLDER = 5000  # The Hub allows 10,000.
 MARK_LENGTH = 8
 OUR_FILE = re.compile(r"data/\w+/\d+/(?P<name>(?P<mark>[0-9a-f]{8})-(?P<count>\d+)-[0-9a-f]{24}\.gristmill\.parquet)")
+OUR_VOCABULARY = re.compile(r"data/\w+/vocab-[0-9a-f]{24}\.gristmill\.json")
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,10 @@ def parts_of(pieces: Sequence[Piece | None], schema: pa.Schema, uploaded: Iterab
 
 def empty_part(schema: pa.Schema) -> Part:
     return Part(f"{'0' * MARK_LENGTH}-0-{key_of(schema.serialize().to_pybytes())}.gristmill.parquet", [])
+
+
+def vocabulary_path(split: str, text: bytes) -> str:
+    return f"data/{split}/vocab-{key_of(text)}.gristmill.json"
 
 
 def free_folders(split: str, paths: Iterable[str]) -> Iterator[str]:
