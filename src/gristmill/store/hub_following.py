@@ -2,7 +2,6 @@
 
 import numbers
 import threading
-from pathlib import Path
 from types import TracebackType
 from typing import Self
 
@@ -19,13 +18,13 @@ from gristmill.store.view import View
 
 
 class Follower:
-    """Enter it around a build whose `on_shard` is `add`. When the build has ended well, the rest is uploaded."""
+    """Enter it around a build whose `on_shard` is `add`. When that has ended well, call `finish`."""
 
-    def __init__(self, repo: str, folder: Path, *, every: float, private: bool, say: Say | None) -> None:
+    def __init__(self, repo: str, *, every: float, private: bool, say: Say | None) -> None:
         if isinstance(every, bool) or not isinstance(every, numbers.Real) or not every > 0:
             raise GristmillError(f"push_every must be a number of seconds above 0, not {every!r}.")
         self._upload = Upload(Repository(repo, private=private, token=None), "train", say)
-        self._folder, self._every = folder, min(float(every), threading.TIMEOUT_MAX)
+        self._every = min(float(every), threading.TIMEOUT_MAX)
         self._shards: dict[int, Shard] = {}
         self._schemas: dict[str, pa.Schema] = {}
         self._stop = threading.Event()
@@ -53,8 +52,9 @@ class Follower:
         self._stop.set()
         if error is None or isinstance(error, Exception):  # Ctrl-C waits for no upload.
             self._thread.join()
-        if error is None:
-            self._upload.push(View.open(self._folder))
+
+    def finish(self, view: View) -> None:
+        self._upload.push(view)
 
     def _follow(self) -> None:
         uploaded: dict[int, Shard] = {}
