@@ -20,7 +20,7 @@ from gristmill.loader.slabs import Slabs
 from gristmill.native.threads import thread_count
 
 # A group grows until it reaches one of these. Its size never shows in the batches.
-GROUP_BYTES = 2 << 20
+GROUP_BYTES = 4 << 20
 GROUP_SECONDS = 0.005
 GROUP_GROWTH = 4
 SAMPLE_BYTES = 64  # What it takes to find one.

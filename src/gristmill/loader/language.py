@@ -61,8 +61,9 @@ class TextCollator(Collator):
         return [self._widened(group.cut(windows), shift, group.slabs) for shift in (0, 1)]
 
     def _widened(self, batches: list[Array], shift: int, slabs: Slabs) -> Iterator[Array]:
+        empty = slabs.maker(max(map(len, batches)) * self._seq_len * WIDE.itemsize)
         for windows in batches:
-            out = slabs.empty((len(windows), self._seq_len), WIDE)
+            out = empty((len(windows), self._seq_len), WIDE)
             _widen(windows, shift, out)
             yield out
 

@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     firsts: list[int]
     shapes: list[tuple[int, int]]
     items: int  # With padding.
+    most_items: int  # In one batch.
 
 
 @dataclass
@@ -54,8 +55,9 @@ class Padded(Output):
         return [out[a:b].reshape(sides + shape) for a, b, sides in zip(starts, starts[1:], layout.shapes, strict=False)]
 
     def _widened(self, ids: Array, layout: Layout, slabs: Slabs) -> Iterator[Array]:
+        empty = slabs.maker(layout.most_items * WIDE.itemsize)
         for first, shape in zip(layout.firsts, layout.shapes, strict=True):
-            out = slabs.empty(shape, WIDE)
+            out = empty(shape, WIDE)
             pad_rows(ids, layout.edges, first, self.fill, self.left, out)
             yield out
 
@@ -64,7 +66,8 @@ class Padded(Output):
             cuts, lengths = rows.group.cuts, rows.picked.lengths(self.column)
             heights, widths = cuts[1:] - cuts[:-1], np.maximum.reduceat(lengths, cuts[:-1])
             shapes = list(zip(heights.tolist(), widths.tolist(), strict=True))
-            return Layout(edges_of(lengths), widths, cuts[:-1].tolist(), shapes, int(heights @ widths))
+            items = list(map(math.prod, shapes))
+            return Layout(edges_of(lengths), widths, cuts[:-1].tolist(), shapes, sum(items), max(items))
 
         layout: Layout = rows.group.once(("layout", self.column), measure)
         return layout
@@ -97,7 +100,8 @@ class Mask(Output):
         return self._masks(layout, rows.group.slabs)
 
     def _masks(self, layout: Layout, slabs: Slabs) -> Iterator[Array]:
+        empty = slabs.maker(layout.most_items * self.dtype.itemsize)
         for first, shape in zip(layout.firsts, layout.shapes, strict=True):
-            out = slabs.empty(shape, self.dtype)
+            out = empty(shape, self.dtype)
             mask_rows(layout.edges, first, self.of.left, out)
             yield out

@@ -4,6 +4,7 @@ import ctypes
 import math
 import weakref
 from collections import defaultdict, deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,17 +24,24 @@ class Slabs:
         return Slabs, ()
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        size = math.prod(shape) * dtype.itemsize
+        return self.maker(math.prod(shape) * dtype.itemsize)(shape, dtype)
+
+    def maker(self, size: int) -> Callable[[tuple[int, ...], np.dtype[Any]], Array]:
+        """Like `np.empty`, for arrays of up to `size` bytes."""
         if size < SMALLEST:
-            return np.empty(shape, dtype)
+            return np.empty
         capacity = 1 << (size - 1).bit_length()
         spare = self._spare[capacity]
-        try:
-            slab = spare.pop()  # The last one to come back is the likeliest to be in the cache.
-        except IndexError:
-            fresh = np.empty(capacity + ALIGNMENT, np.uint8)
-            slab = (ctypes.c_char * capacity).from_buffer(fresh, -fresh.ctypes.data % ALIGNMENT)
-        # The slab is no NumPy array, so every view of the lease, and every tensor over one, keeps the lease alive.
-        lease: Array = np.ndarray(shape, dtype, slab)
-        slab.watch = weakref.ref(lease, lambda _: spare.append(slab))
-        return lease
+
+        def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+            try:
+                slab = spare.pop()  # The last one to come back is the likeliest to be in the cache.
+            except IndexError:
+                fresh = np.empty(capacity + ALIGNMENT, np.uint8)
+                slab = (ctypes.c_char * capacity).from_buffer(fresh, -fresh.ctypes.data % ALIGNMENT)
+            # The slab is no NumPy array, so every view of the lease, and every tensor over one, keeps the lease alive.
+            lease: Array = np.ndarray(shape, dtype, slab)
+            slab.watch = weakref.ref(lease, lambda _: spare.append(slab))
+            return lease
+
+        return empty
