@@ -114,6 +114,15 @@ class Dataset(Feeding):
         """Check every byte against its checksum, and raise an error that names the damaged files."""
         verify(self.path)
 
+    def push_to_hub(
+        self, repo: str, *, private: bool = True, split: str = "train", token: str | None = None, quiet: bool = False
+    ) -> str:
+        """Make a split of a repository on the Hugging Face Hub hold exactly these rows, and return its URL."""
+        from gristmill.runner.reporter import Reporter
+        from gristmill.store.hub import push
+
+        return push(self._view, repo, private=private, split=split, token=token, say=None if quiet else Reporter().say)
+
     def to_arrow(self) -> pa.Table:
         """The rows as one table. A whole dataset is mapped, not copied."""
         return pa.concat_tables(self._view.tables())

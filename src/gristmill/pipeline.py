@@ -1,11 +1,12 @@
 """A source and its steps, which nothing runs until it is built."""
 
+import contextlib
 import os
 import shutil
 import tempfile
 import time
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -171,11 +172,15 @@ class Pipeline:
         executor: Any = None,
         on_error: str = "raise",
         quiet: bool = False,
+        push_to: str | None = None,
+        push_every: float = 600,
+        private: bool = True,
     ) -> Dataset:
         """Write the dataset to a folder, reusing all that earlier builds finished there.
 
         Without a path it goes to a temporary folder that lasts as long as the dataset. `workers=0` runs everything
-        in this process. `executor` is a `concurrent.futures.Executor` or a Dask client.
+        in this process. `executor` is a `concurrent.futures.Executor` or a Dask client. `push_to` names a repository
+        on the Hugging Face Hub, which gets the finished rows every `push_every` seconds and at the end.
         """
         check_choice("on_error", on_error, ("raise", "skip"))
         workers = None if workers is None else check_count("workers", workers, 0)
@@ -189,18 +194,37 @@ class Pipeline:
         owner = _TemporaryFolder() if path is None else None
         folder = owner.path if owner else Path(path or ".").expanduser().absolute()
         reporter, start = Reporter(quiet=quiet, plain=workers == 0), time.monotonic()
-        tally = build(self._source, self._steps, folder, Settings(reporter, workers, executor, on_error == "skip"))
+        follower = None
+        if push_to is not None:
+            from gristmill.store.hub_following import Follower
+
+            follower = Follower(push_to, every=push_every, private=private, say=None if quiet else reporter.say)
+        settings = Settings(reporter, workers, executor, on_error == "skip", follower.add if follower else None)
+        with follower or contextlib.nullcontext():
+            tally = build(self._source, self._steps, folder, settings)
         view = View.open(folder, owner)
         reporter.say(
             build_summary(view, "a temporary dataset" if owner else str(path), tally, time.monotonic() - start)
         )
+        if follower:
+            with owner.kept_on_error() if owner else contextlib.nullcontext():
+                follower.finish(view)
         return Dataset(view)
 
 
 class _TemporaryFolder:
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="gristmill-"))
-        weakref.finalize(self, _remove_if_mine, self.path, os.getpid())
+        self._removal = weakref.finalize(self, _remove_if_mine, self.path, os.getpid())
+
+    @contextlib.contextmanager
+    def kept_on_error(self) -> Iterator[None]:
+        """The error names the folder, so that a failed upload costs no work."""
+        try:
+            yield
+        except GristmillError:
+            self._removal.detach()
+            raise
 
 
 def _remove_if_mine(path: Path, creator: int) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import gristmill
+from gristmill.cli.pushing import Public
 from gristmill.cli.vectors import Lowercase, MaxSize, Split
 from gristmill.errors import GristmillError, import_extra
 
@@ -42,6 +43,9 @@ def build(
     workers: Annotated[int | None, Option(help="How many to run. The default keeps all cores busy.")] = None,
     cluster: Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")] = None,
     on_error: Annotated[str, Option(help="'skip' completes the dataset without the inputs that fail.")] = "raise",
+    push_to: Annotated[str | None, Option(help="Upload rows to this Hub repository as they are finished.")] = None,
+    push_every: Annotated[float, Option(help="The seconds between uploads.")] = 600,
+    public: Public = False,
     quiet: Annotated[bool, Option("--quiet", help="Show no progress and no summary.")] = False,
 ) -> None:
     """Read files, tokenize them if asked to, and store the rows as a dataset."""
@@ -72,7 +76,16 @@ def build(
     elif column != "text" or max_length is not None or keep_text or not add_special_tokens:
         raise GristmillError("The options for tokenizing need a tokenizer. Add one: --tokenizer bert-base-uncased.")
     with _connected(cluster) as client:
-        pipeline.build(out, workers=workers, executor=client, on_error=on_error, quiet=quiet)
+        pipeline.build(
+            out,
+            workers=workers,
+            executor=client,
+            on_error=on_error,
+            quiet=quiet,
+            push_to=push_to,
+            push_every=push_every,
+            private=not public,
+        )
 
 
 def _listed(text: str | None) -> list[str] | None:
