@@ -80,6 +80,25 @@ def whole_texts_nanotoken(model, name, run):
     return digest(values, np.diff(offsets))
 
 
+def whole_texts_gigatoken(model, name, run):
+    rows = timed(run, peer("gigatoken", model).encode_batch, corpus.documents(name)).layout
+    return digest(rows.content.data, np.diff(rows.offsets.data))
+
+
+def whole_texts_tokie(model, name, run):
+    tokenizer = import_module("tokie").Tokenizer.from_json(str(tokenizer_file(model)))
+    encode = functools.partial(tokenizer.encode_batch_flat, add_special_tokens=False)
+    return digest(*timed(run, encode, corpus.documents(name)))
+
+
+def whole_texts_rewrite(model, name, run):
+    """Reading the ids out of its encodings is not timed."""
+    tokenizer = import_module("tokenizers").Tokenizer.from_file(tokenizer_file(model)).compile()
+    encode = functools.partial(tokenizer.encode_batch, add_special_tokens=False)
+    rows = [np.from_dlpack(row.ids_dlpack) for row in timed(run, encode, corpus.documents(name))]
+    return digest(np.concatenate(rows), [len(row) for row in rows])
+
+
 def long_rows():
     documents = corpus.documents("prose")
     starts = range(0, len(documents), DOCUMENTS_PER_LONG_ROW)

@@ -11,7 +11,7 @@ import tokenizers
 from gristmill.native.jit import helper, inlined
 from gristmill.native.vectors import BLOCK, first_bits, in_range, lowest_bit, without_lowest_bit
 from gristmill.tokenizer.arrays import Bytes, Integers
-from gristmill.tokenizer.model import CUT_POINTS, MAY_BEGIN, MAY_END, NotCovered
+from gristmill.tokenizer.model import CUT_POINTS, MAY_BEGIN, MAY_END, MOST_RULES, NotCovered
 from gristmill.tokenizer.probing import every_point, remembered, split_each
 from gristmill.tokenizer.trie import NONE, ROOT, build_trie, child, value_at
 from gristmill.tokenizer.utf8 import POINT_COUNT, is_whitespace, point_before, read_point
@@ -60,7 +60,7 @@ def prepare_added_tokens(tokenizer: tokenizers.Tokenizer, cuts: Bytes) -> AddedT
 def _forbid_cuts(cuts: Bytes, pattern: str, token: Any) -> None:
     points = [min(ord(character), CUT_POINTS - 1) for character in pattern]
     for left, right in itertools.pairwise(points):
-        if cuts[left] & MAY_END and cuts[right] & MAY_BEGIN:
+        if cuts[left] & cuts[right] >> MOST_RULES:
             # Cuts before a space are the ones that most texts depend on.
             cuts[left if right == ord(" ") else right] &= MAY_BEGIN if right == ord(" ") else MAY_END
     # A model that adds a space at the start of a stretch must see that a token came just before.

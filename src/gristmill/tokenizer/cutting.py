@@ -3,7 +3,7 @@
 from gristmill.native.jit import helper, kernel
 from gristmill.native.strings import ENCODING, LENGTH, UTF8, Spans, code_unit
 from gristmill.tokenizer.arrays import Bytes
-from gristmill.tokenizer.model import CUT_POINTS, MAY_BEGIN, MAY_END
+from gristmill.tokenizer.model import CUT_POINTS, MOST_RULES
 
 NO_LIMIT = 1 << 56
 # For guessing how much text makes a number of tokens, and what a row costs besides its text.
@@ -14,7 +14,7 @@ UNITS_PER_ROW = 16
 @helper
 def next_cut(spans: Spans, row: int, position: int, stop: int, cuts: Bytes) -> int:
     """The first place after `position` where `cuts` lets the row be cut, or else `stop`."""
-    may_end = False
+    flags_before = 0
     while position < stop:
         point, size = code_unit(spans, row, position), 1
         if point >= 0x80 and spans[row, ENCODING] == UTF8:
@@ -23,9 +23,9 @@ def next_cut(spans: Spans, row: int, position: int, stop: int, cuts: Bytes) -> i
             for index in range(position + 1, min(position + size, stop)):
                 point = point << 6 | code_unit(spans, row, index) & 0x3F
         flags = cuts[point] if point < CUT_POINTS else 0
-        if may_end and flags & MAY_BEGIN:
+        if flags_before & flags >> MOST_RULES:
             return position
-        may_end = flags & MAY_END != 0
+        flags_before = flags
         position += size
     return stop
 

@@ -11,7 +11,7 @@ from gristmill.native.jit import helper, inlined
 from gristmill.native.vectors import BLOCK, first_bits, in_range, moved_up
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, Positions, uint64
 from gristmill.tokenizer.loop import make_loop
-from gristmill.tokenizer.model import CUT_POINTS, MAY_BEGIN, MAY_END, Model, NotCovered
+from gristmill.tokenizer.model import CUT_POINTS, Model, NotCovered, cut_table
 from gristmill.tokenizer.models.bert_text import (
     DELETED,
     IDEOGRAPH,
@@ -70,10 +70,10 @@ def prepare(spec: dict[str, Any], tokenizer: tokenizers.Tokenizer) -> Model:
 
 def _cuts(items: Any, normalizes_first: bool) -> Bytes:
     kinds: Any = kind_of(items)
-    cuts = MAY_END * np.isin(kinds, (LETTER, LETTERS, PUNCTUATION, IDEOGRAPH)) | MAY_BEGIN * (kinds >= SPACE)
+    cuts = cut_table((np.isin(kinds, (LETTER, LETTERS, PUNCTUATION, IDEOGRAPH)), kinds >= SPACE))
     if normalizes_first:  # Cuts are kept from added tokens by code point, so none may turn into another.
         cuts[(items & POINT_MASK != np.arange(CUT_POINTS)) | np.isin(kinds, (LETTERS, DELETED, IDEOGRAPH))] = 0
-    return cuts.astype(np.uint8)
+    return cuts
 
 
 @helper
