@@ -1,6 +1,7 @@
 """Texts in memory to ids. Each contender loads its tokenizer and encodes one word before the clock starts."""
 
 import functools
+import random
 import subprocess
 import venv
 import zlib
@@ -141,6 +142,21 @@ def small_calls_nanotoken(run):
 
     encode = functools.partial(peer("nanotoken", "bert").encode_batch_padded, parallel=False)
     return small_calls(run, lambda batch: {name: torch.from_numpy(array) for name, array in encode(batch).items()})
+
+
+def unbroken_texts(size):
+    """Texts of about `size` bytes without a space, each of which is the worst case of some step."""
+    draw = random.Random(0)
+    return {
+        "one-letter": "a" * size,
+        "letters": "".join(draw.choices("aeinrst", k=size)),
+        "digits": "".join(draw.choices("0123456789", k=size)),
+        "dashes": "-" * size,
+        "newlines": "a" + "\t\n" * (size // 2),
+        "ideographs": "".join(draw.choices("中文的一是不了人", k=size // 3)),
+        "marks": "e" + "\u0301\u0323" * (size // 4),
+        "unknown": "\U000e01ff" * (size // 4),
+    }
 
 
 def job(name, model, mine, peers, *arguments, **options):

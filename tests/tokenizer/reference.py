@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import random
 
 import numpy as np
@@ -14,6 +15,8 @@ from gristmill.tokenizer.engine import Engine
 from gristmill.tokenizer.probing import every_point, text_of
 
 BERT = "google-bert/bert-base-uncased"
+# Set this to try every code point, and the whole of the corpora, on every tokenizer. It takes about half an hour.
+EXHAUSTIVE = bool(os.environ.get("GRISTMILL_EXHAUSTIVE"))
 
 # Each of these has tripped some tokenizer, or lies on one side of a rule.
 ATOMS = [
@@ -45,6 +48,20 @@ ATOMS = [
         "##",
     ],
     *["the", " the", "The", "ing", "don't", "HTTPServer", "camelCase", "unaffable", "internationalization", "привет"],
+    *[
+        "\u200d©",
+        "\u094d\u0958",
+        "™\u0301",
+        "\ufdfa",
+        "\u0344",
+        "\u212b",
+        "\u1f82",
+        "\u0307",
+        "<unk>",
+        "!\n/",
+        "ǅ",
+        "ʰ",
+    ],
     *["a" * 15, "b" * 16, "ab" * 31, "a" * 99, "é" * 50, "x" * 129, "-" * 70, " " * 66, "1" * 67, "\u200b" * 40],
 ]
 
@@ -70,9 +87,14 @@ def runs_on_kernels(ours):
     return isinstance(ours._engine, Engine)
 
 
+@functools.lru_cache(maxsize=1)
+def _added_tokens(ours):
+    return [token["content"] for token in json.loads(json.loads(ours.to_json())["tokenizer_json"])["added_tokens"]]
+
+
 def tricky_texts(ours, count, seed=0, most_atoms=24):
     """Random strings of ATOMS, of the tokenizer's added tokens and their halves, and of any code point at all."""
-    added = [token["content"] for token in json.loads(json.loads(ours.to_json())["tokenizer_json"])["added_tokens"]]
+    added = _added_tokens(ours)
     draw, points = random.Random(seed), every_point()
     texts = []
     while len(texts) < count:
@@ -86,10 +108,15 @@ def tricky_texts(ours, count, seed=0, most_atoms=24):
     return texts[:count]
 
 
-def every_point_in(before, after, points=None):
-    """Texts that together hold `before + character + after` for every code point."""
-    characters = text_of(every_point() if points is None else np.asarray(points))
-    return [before + (after + before).join(characters[at : at + 500]) + after for at in range(0, len(characters), 500)]
+def code_points(every=False):
+    """All of them, or else the first blocks, where most rules apply, and a sample of the rest."""
+    return every_point() if every or EXHAUSTIVE else np.r_[every_point()[:0x3400], every_point()[0x3400::97]]
+
+
+def each_in(template, points):
+    """Texts that together hold the template with each code point in place of its "@"."""
+    cases = [template.replace("@", character) for character in text_of(np.asarray(points))]
+    return ["".join(cases[at : at + 500]) for at in range(0, len(cases), 500)]
 
 
 def assert_same_ids(ours, texts, library=None, max_length=None):
@@ -112,10 +139,10 @@ def assert_same_ids(ours, texts, library=None, max_length=None):
     )
 
 
-def assert_exact_on_tricky_texts(ours, count=3000, seed=0):
+def assert_exact_on_tricky_texts(ours, count=3000, seed=0, library=None):
     """Short texts, long ones that span several windows, and both cut short."""
     assert runs_on_kernels(ours)
-    library = library_of(ours)
+    library = library or library_of(ours)
     texts = tricky_texts(ours, count, seed)
     texts += ["".join(texts[first : first + 300]) for first in range(0, count // 3, 300)]
     assert_same_ids(ours, texts, library)

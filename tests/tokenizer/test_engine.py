@@ -12,12 +12,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import tokenizers
 
+from benchmarks.jobs.tokenizing import unbroken_texts
 from gristmill import GristmillError
 from gristmill.native import threads
 from gristmill.tokenizer import Tokenizer, cache, engine
-from tests.tokenizer.reference import BERT, assert_same_ids, library_of, load, ours_of, runs_on_kernels, tricky_texts
+from tests.tokenizer.reference import BERT, EXHAUSTIVE, assert_same_ids, library_of, load, ours_of, tricky_texts
 from tests.tokenizer.variants import VARIANTS
 
 TEXTS = ["plain words", None, "café", "", "中文 and Ж" * 9, "an emoji 😀" * 9, "a\0b"]
@@ -114,7 +114,7 @@ def test_the_text_after_max_length_is_not_read(monkeypatch):
         load(BERT).encode_batch(text)
 
 
-@pytest.mark.parametrize("name", ["bert", "bert-added"])
+@pytest.mark.parametrize("name", ["bert", "bert-added", "prefix-space-added", "qwen2", "o200k", "flan-t5-added"])
 @pytest.mark.parametrize("task_units", [7, 3000])
 def test_cutting_texts_into_tasks_changes_nothing(monkeypatch, name, task_units):
     monkeypatch.setattr(engine, "TASK_UNITS", task_units)
@@ -178,23 +178,19 @@ def test_a_forked_child_tokenizes_too():
         assert pool.apply_async(count_ids, [texts]).get(120) == before == count_ids(texts)
 
 
-def test_an_uncovered_tokenizer_runs_on_the_library_and_says_so_once(capsys):
-    library = library_of(load(BERT))
-    library.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    library.enable_padding(length=300)
-    ours = ours_of(library)
-    texts = tricky_texts(ours, 200)
-    assert not runs_on_kernels(ours)
-    assert_same_ids(ours, texts)
-    assert_same_ids(ours, texts, max_length=6)
-    assert len(ours.encode_batch([])) == 0
-    assert capsys.readouterr().err.count("slower `tokenizers` library, because of a normalizer or pre-tokenizer") == 1
+@pytest.mark.parametrize("name", ["bert", "gpt2", "qwen2", "o200k", "t5"])
+def test_long_runs_without_a_space_give_the_reference_ids(name):
+    """Work that grew with the square of these lengths would not finish."""
+    ours, size = VARIANTS[name](), 1_000_000 if EXHAUSTIVE else 20_000
+    assert_same_ids(ours, list(unbroken_texts(size).values()))
+    assert all(len(row) for row in ours.encode_batch([*unbroken_texts(1_000_000).values()]))
 
 
 def test_kernels_stay_inside_their_buffers_and_are_exact_without_avx512():
     environment = dict(os.environ)
     if platform.machine() == "x86_64":
         environment.update(NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+avx2,+bmi,+bmi2,+popcnt,+lzcnt")
-    command = [sys.executable, "-m", "tests.tokenizer.fuzz", "--strings", "6000", "bert", "bert-added"]
+    names = "bert", "bert-added", "prefix-space-added", "qwen2", "o200k", "flan-t5-added"
+    command = [sys.executable, "-m", "tests.tokenizer.fuzz", "--strings", "6000", *names]
     finished = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert finished.stdout.count("strings agree") == 2, finished.stderr[-3000:]
+    assert finished.stdout.count("strings agree") == len(names), finished.stderr[-3000:]

@@ -1,22 +1,18 @@
 import pytest
 import tokenizers
-from hypothesis import given
-from hypothesis import strategies as st
 
-from benchmarks import corpus
 from tests.tokenizer.reference import (
     BERT,
     assert_exact_on_tricky_texts,
     assert_same_ids,
-    every_point_in,
+    each_in,
     library_of,
     load,
     ours_of,
     runs_on_kernels,
 )
-from tests.tokenizer.variants import HUB_NAMES, with_added_tokens
+from tests.tokenizer.variants import with_added_tokens
 
-NAMES = [HUB_NAMES[name] for name in ("bert", "bert-cased", "bert-multilingual", "minilm", "mpnet")]
 EARLY, LATE = "\U0001d165", "\U0001d16d"  # Two marks that outlive accent stripping, and that NFD sorts.
 
 
@@ -31,39 +27,10 @@ def small_bert(characters, normalizer=None, **options):
     return library
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_every_code_point_gives_the_reference_ids(name):
-    assert_same_ids(load(name), every_point_in("a", "b "))
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_tricky_texts_give_the_reference_ids(name):
-    assert_exact_on_tricky_texts(load(name))
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_any_text_gives_the_reference_ids(name):
-    library = library_of(load(name))
-
-    @given(st.lists(st.text(), max_size=5))
-    def check(texts):
-        assert_same_ids(load(name), texts, library)
-
-    check()
-
-
-@pytest.mark.parametrize("corpus_name", corpus.CORPORA)
-def test_real_text_gives_the_reference_ids(corpus_name):
-    if not corpus.path(corpus_name).exists():
-        pytest.skip("needs the benchmark corpora")
-    for name in NAMES:
-        assert_same_ids(load(name), corpus.documents(corpus_name)[::300])
-
-
 def test_marks_sort_across_exactly_the_characters_that_the_reference_sorts_across():
     points = [*range(0x3400), *range(0xA600, 0xAC00), *range(0xFB00, 0x12000), *range(0x1D100, 0x1EA00)]
     library = small_bert([*map(chr, points)], tokenizers.normalizers.BertNormalizer())
-    assert_same_ids(ours_of(library), every_point_in(LATE, EARLY + " ", points))
+    assert_same_ids(ours_of(library), each_in(f"{LATE}@{EARLY} ", points))
 
 
 def test_a_word_is_unknown_from_101_normalized_characters_on():
@@ -99,4 +66,4 @@ def test_normalizing_before_added_tokens_changes_no_code_point():
     library.add_tokens(["covid", "中文"])
     ours = ours_of(library)
     assert runs_on_kernels(ours)
-    assert_same_ids(ours, [*every_point_in(LATE, EARLY + " ", points), "a中文 中 文 x中文中文y"])
+    assert_same_ids(ours, [*each_in(f"{LATE}@{EARLY} ", points), "a中文 中 文 x中文中文y"])

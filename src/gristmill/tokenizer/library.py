@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gristmill.errors import GristmillError
 from gristmill.native.strings import LENGTH
 from gristmill.tokenizer.definition import Definition
 from gristmill.tokenizer.ragged import RaggedIds
@@ -21,7 +22,7 @@ _announced: set[str] = set()
 class LibraryEngine:
     def __init__(self, definition: Definition, dtype: np.dtype[Any], reason: str) -> None:
         self._tokenizer = definition.library_tokenizer()
-        self._dtype = dtype
+        self._name, self._dtype = definition.name_or_path, dtype
         self._notice = f"{definition.name_or_path} runs on the slower `tokenizers` library, because of {reason}."
 
     def encode(self, texts: Texts, limit: int, frame: tuple[NDArray[np.uint32], NDArray[np.uint32]]) -> RaggedIds:
@@ -35,10 +36,18 @@ class LibraryEngine:
         lengths: list[int] = []
         for spans in np.split(texts.spans, np.flatnonzero(np.diff(batch_numbers)) + 1):
             strings = to_arrow(texts._replace(spans=spans)).to_pylist()
-            rows = [row.ids for row in self._tokenizer.encode_batch_fast(strings, add_special_tokens=False)]
+            rows = self._encode_strings(strings)
             framed = itertools.chain.from_iterable(before + row[:limit] + after for row in rows)
             values.append(np.fromiter(framed, self._dtype))
             lengths += map(len, rows)
         counts = np.array(lengths, np.int64)
         offsets = np.append(0, np.cumsum(np.minimum(counts, limit) + len(before + after)))
         return RaggedIds(np.concatenate(values), offsets, counts > limit)
+
+    def _encode_strings(self, strings: list[str]) -> list[list[int]]:
+        try:
+            return [row.ids for row in self._tokenizer.encode_batch_fast(strings, add_special_tokens=False)]
+        except Exception as error:  # The library raises nothing narrower.
+            raise GristmillError(
+                f"{self._name} cannot encode these texts ({error}). Use a tokenizer that has a token for any text."
+            ) from error
