@@ -17,7 +17,7 @@ from gristmill.loader.plans import Plan
 from gristmill.loader.reader import Reader
 from gristmill.loader.shuffling import Shuffle, permutation, seed_key
 
-POOL_ROWS = 1 << 20
+POOL_ROWS = 1 << 18
 LIKE_LENGTH = 1.03  # Lengths within this ratio share a bucket.
 
 

@@ -11,7 +11,7 @@ FORMATS = ("numpy", "torch", "jax")
 
 
 class Format:
-    """NumPy's, and the base of the others. Each method takes one part of a batch, and passes on what is no array."""
+    """`convert` and `deliver` take one part of a batch, and pass on what is no array."""
 
     moves = False  # Whether `deliver` does anything.
     is_slow = False  # Whether `convert` has to run in the background.
@@ -28,12 +28,17 @@ class Format:
         return value
 
 
+class Arrays(Format):
+    def convert_arrays(self, arrays: Iterable[Any]) -> Iterable[Any]:
+        return arrays
+
+
 def format_named(name: str, device: Any) -> Format:
     check_choice("format", name, FORMATS)
     if name == "numpy":
         if device is not None:
             raise GristmillError('NumPy arrays have no device. With device=, pass format="torch" or format="jax".')
-        return Format()
+        return Arrays()
     import_extra(name, "torch" if name == "torch" else None)
     made: Format = import_module(f"gristmill.loader.{name}_format").make(device)
     return made
