@@ -111,6 +111,7 @@ VALUES = [
     st.dates(datetime.date(1900, 1, 1)),
     st.lists(st.integers(0, 9), max_size=3),
     st.lists(st.lists(st.text(max_size=2), max_size=2), max_size=2),
+    st.lists(st.none() | st.fixed_dictionaries({"a": st.integers(0, 9)}), max_size=2),
     st.fixed_dictionaries({"a": st.none() | st.integers(0, 9), "b": st.lists(st.floats(0, 1), max_size=2)}),
 ]
 

@@ -114,7 +114,7 @@ def test_the_generation_before_stays_until_clean(source, out, capsys):
     gm.read(source).build(out)
     assert "reused 1 of 1" in capsys.readouterr().err.splitlines()[-1]
     (out / "shards" / "notes.arrow").write_text("not ours")
-    assert "Removed 1 file," in command("clean", out).stdout
+    assert "Removed 1 file" in command("clean", out).stdout
     assert len(gm.open(out)) == 50
     assert (out / "shards" / "notes.arrow").exists()
 

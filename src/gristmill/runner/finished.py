@@ -126,8 +126,20 @@ def _bits(array: pa.Array) -> int:
 def batches_of(table: pa.Table, size: int) -> Iterator[pa.RecordBatch]:
     for start in range(0, table.num_rows, size):
         # Copied even from one chunk: a slice would be written with some of its neighbour's bytes as padding.
-        columns = [pa.concat_arrays(column.chunks) for column in table.slice(start, size).columns]
+        columns = [_canonical(pa.concat_arrays(column.chunks)) for column in table.slice(start, size).columns]
         yield pa.RecordBatch.from_arrays(columns, schema=table.schema)
+
+
+def _canonical(array: pa.Array) -> pa.Array:
+    """What lies beneath a missing struct or array depends on how it was made. This puts nulls there."""
+    kind = array.type
+    if pa.types.is_struct(kind) and kind.num_fields:
+        return pa.StructArray.from_arrays([*map(_canonical, array.flatten())], fields=list(kind), mask=array.is_null())
+    if pa.types.is_large_list(kind) and pa.types.is_nested(kind.value_type):
+        return pa.LargeListArray.from_arrays(array.offsets, _canonical(array.values), kind, mask=array.is_null())
+    if pa.types.is_fixed_size_list(kind) and array.null_count:
+        return array.take(pa.array(np.arange(len(array)), mask=array.is_null().to_numpy(zero_copy_only=False)))
+    return array
 
 
 def write_donor_index(path: Path, shards: Iterable[Shard], folder: Path) -> None:
