@@ -120,6 +120,41 @@ def long_rows_nanotoken(model, run):
     return digest(inputs["input_ids"], inputs["attention_mask"])
 
 
+def long_rows_cut_ours(model, run):
+    tokenizer = ours(model)
+    rows = timed(
+        run, functools.partial(tokenizer.encode_batch, max_length=MAX_LENGTH, add_special_tokens=False), long_rows()
+    )
+    return digest(rows.values, np.diff(rows.offsets))
+
+
+def long_rows_cut_gigatoken(model, run):
+    encode = functools.partial(
+        peer("gigatoken", model).encode_batch_padded, pad_id=0, max_length=MAX_LENGTH, truncate=True
+    )
+    ids, lengths = timed(run, encode, long_rows())
+    return digest(ids[np.arange(ids.shape[1]) < lengths[:, None]], lengths)
+
+
+def loading_ours(model, run):
+    """Up to the first ids, so that reading the kernels from the disk cache counts."""
+    from gristmill.tokenizer import Tokenizer
+
+    with run:
+        return Tokenizer.from_pretrained(tokenizer_file(model)).encode_batch(["word"])[0].tolist()
+
+
+def loading_tokenizers(model, run):
+    from tokenizers import Tokenizer
+
+    with run:
+        return Tokenizer.from_file(str(tokenizer_file(model))).encode("word").ids
+
+
+def unbroken_ours(model, size, run):
+    return digest(timed(run, ours(model).encode_batch, [*unbroken_texts(size).values()]).values)
+
+
 def small_calls(run, call):
     """`call` gets sentences of 20 to 120 characters, none of them twice."""
     sentences = (sentence for document in corpus.documents("prose") for sentence in document.split(". "))
@@ -132,15 +167,15 @@ def small_calls(run, call):
     return digest(*(inputs[name].numpy() for name in ("input_ids", "token_type_ids", "attention_mask")))
 
 
-def small_calls_ours(run):
-    return small_calls(run, functools.partial(ours("bert"), padding=True, return_tensors="pt"))
+def small_calls_ours(model, run):
+    return small_calls(run, functools.partial(ours(model), padding=True, return_tensors="pt"))
 
 
-def small_calls_nanotoken(run):
+def small_calls_nanotoken(model, run):
     """Its padded arrays, wrapped by hand, which is quicker than its `transformers` interface."""
     import torch
 
-    encode = functools.partial(peer("nanotoken", "bert").encode_batch_padded, parallel=False)
+    encode = functools.partial(peer("nanotoken", model).encode_batch_padded, parallel=False)
     return small_calls(run, lambda batch: {name: torch.from_numpy(array) for name, array in encode(batch).items()})
 
 
@@ -160,22 +195,41 @@ def unbroken_texts(size):
 
 
 def job(name, model, mine, peers, *arguments, **options):
-    bound = {peer_name: functools.partial(contender, *arguments) for peer_name, contender in peers.items()}
-    prepare, pythons = functools.partial(download, model), {REWRITE: python_with_rewrite}
-    return Job(
-        f"tokenize/{model}/{name}", functools.partial(mine, *arguments), bound, prepare, pythons=pythons, **options
-    )
+    """Each contender is called with the model, the arguments and the run."""
+    bound = {who: functools.partial(contender, model, *arguments) for who, contender in peers.items()}
+    mine, prepare = functools.partial(mine, model, *arguments), functools.partial(download, model)
+    return Job(f"tokenize/{model}/{name}", mine, bound, prepare, pythons={REWRITE: python_with_rewrite}, **options)
 
 
 def size_of(name):
     return functools.partial(corpus.megabytes, name)
 
 
+BPE_PEERS = {"gigatoken": whole_texts_gigatoken, REWRITE: whole_texts_rewrite}
+UNIGRAM_PEERS = {"tokie": whole_texts_tokie, REWRITE: whole_texts_rewrite}
+PEERS = {
+    "bert": {"nanotoken": whole_texts_nanotoken},
+    "gpt2": BPE_PEERS,
+    "roberta": BPE_PEERS,
+    "xlm-r": UNIGRAM_PEERS,
+    "t5": UNIGRAM_PEERS,
+}
 JOBS = [
     *(
-        job(name, "bert", whole_texts_ours, {"nanotoken": whole_texts_nanotoken}, "bert", name, amount=size_of(name))
+        job(name, model, whole_texts_ours, peers, name, amount=size_of(name))
+        for model, peers in PEERS.items()
         for name in corpus.CORPORA
     ),
-    job("long-rows", "bert", long_rows_ours, {"nanotoken": long_rows_nanotoken}, "bert", amount=size_of("prose")),
+    job("long-rows", "bert", long_rows_ours, {"nanotoken": long_rows_nanotoken}, amount=size_of("prose")),
+    *(
+        job("long-rows", model, long_rows_cut_ours, {"gigatoken": long_rows_cut_gigatoken}, amount=size_of("prose"))
+        for model in ("gpt2", "roberta")
+    ),
     job("small-calls", "bert", small_calls_ours, {"nanotoken": small_calls_nanotoken}, amount=lambda: (CALLS, "calls")),
+    *(job("loading", model, loading_ours, {"tokenizers": loading_tokenizers}) for model in MODELS),
+    *(
+        job(f"no-spaces-{megabytes}-mb", model, unbroken_ours, {}, megabytes * 1_000_000)
+        for model in ("bert", "gpt2", "t5")
+        for megabytes in (1, 4)
+    ),
 ]
