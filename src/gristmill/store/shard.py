@@ -101,7 +101,9 @@ def map_table(path: Path) -> pa.Table:
     """The mapping lasts as long as the table, and keeps no file descriptor."""
     with _reading(path):
         with pa.memory_map(str(path)) as file:
-            mapped = file.read_buffer()
+            # Arrow asks the disk at once for all that is read, even by someone who wants one row of each shard.
+            first = file.read_buffer(1)
+            mapped = pa.foreign_buffer(first.address, file.size(), base=first)
         return pa.ipc.open_stream(mapped).read_all()
 
 
