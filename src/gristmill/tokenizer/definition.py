@@ -29,7 +29,11 @@ class Definition(NamedTuple):
             ) from error
         tokenizer.no_truncation()
         tokenizer.no_padding()
+        tokenizer.encode_special_tokens = bool(self.config.get("split_special_tokens"))
         return tokenizer
+
+    def configured(self, changes: Mapping[str, Any]) -> "Definition":
+        return self._replace(config={**self.config, **changes})
 
     def named_token(self, role: str) -> str | None:
         """The token that the config gives for one of ROLES."""
@@ -38,17 +42,24 @@ class Definition(NamedTuple):
 
 
 def find_definition(
-    name_or_path: str | os.PathLike[str], revision: str | None = None, do_lower_case: bool | None = None
+    name_or_path: str | os.PathLike[str],
+    revision: str | None = None,
+    do_lower_case: bool | None = None,
+    add_prefix_space: bool | None = None,
 ) -> Definition:
     name = os.fspath(name_or_path)
     files = _find_files(name, revision)
     config = _read_json(files.get("special_tokens_map.json"))
     config |= {key: value for key, value in _read_json(files.get("tokenizer_config.json")).items() if value is not None}
+    if "chat_template.jinja" in files:
+        config["chat_template"] = _read_text(files["chat_template.jinja"])
     if do_lower_case is not None:
         config["do_lower_case"] = do_lower_case
     if "tokenizer.json" not in files:
         return _from_vocabulary(Definition(name, "", config), files)
     definition = Definition(name, _read_text(files["tokenizer.json"]), config)
+    if add_prefix_space is not None:
+        definition = _with_prefix_space(definition, add_prefix_space)
     return definition if do_lower_case is None else _with_case(definition, do_lower_case)
 
 
@@ -97,6 +108,17 @@ def _with_case(definition: Definition, lowercase: bool) -> Definition:
     elif lowercase != (tokenizer.normalizer is not None and tokenizer.normalizer.normalize_str("A").endswith("a")):
         raise GristmillError(f"do_lower_case applies to BERT tokenizers, not {definition.name_or_path}. Leave it out.")
     return definition
+
+
+def _with_prefix_space(definition: Definition, adds: bool) -> Definition:
+    """It concerns byte-level tokenizers only, and scripts pass it to any."""
+    tokenizer = definition.library_tokenizer()
+    if not isinstance(tokenizer.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel):
+        return definition
+    tokenizer.pre_tokenizer.add_prefix_space = adds
+    if isinstance(tokenizer.post_processor, tokenizers.processors.RobertaProcessing):
+        tokenizer.post_processor.add_prefix_space = adds
+    return definition._replace(tokenizer_json=tokenizer.to_str())
 
 
 def _from_vocabulary(definition: Definition, files: Mapping[str, Path]) -> Definition:

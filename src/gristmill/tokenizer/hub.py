@@ -7,7 +7,7 @@ from pathlib import Path
 from gristmill.errors import GristmillError
 
 VOCABULARIES = ("tokenizer.json", "vocab.txt")
-COMPANIONS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+COMPANIONS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja")
 
 
 def is_valid_name(name: str) -> bool:

@@ -1,54 +1,117 @@
 """The public tokenizer."""
 
-import functools
 import json
 import os
 from typing import Any, Self
 
 import numpy as np
-import tokenizers
-import xxhash
 
-from gristmill.errors import GristmillError, check_choice, check_count, import_extra
-from gristmill.tokenizer.cutting import NO_LIMIT
-from gristmill.tokenizer.definition import Definition, find_definition
-from gristmill.tokenizer.preparing import prepare
+from gristmill.errors import GristmillError, check_choice
+from gristmill.tokenizer.call import Call
+from gristmill.tokenizer.decoding import decode_rows, listed
+from gristmill.tokenizer.definition import ROLES, Definition, find_definition
+from gristmill.tokenizer.encoder import SPLITS_SPECIAL, Encoder
+from gristmill.tokenizer.families import TRANSLATORS, family
+from gristmill.tokenizer.inputs import Inputs
+from gristmill.tokenizer.options import check_keywords
 from gristmill.tokenizer.ragged import RaggedIds
-from gristmill.tokenizer.rows import longest_row, pad_rows
+from gristmill.tokenizer.samples import Side, as_sides
+from gristmill.tokenizer.template import IDS
 from gristmill.tokenizer.texts import as_texts
+from gristmill.tokenizer.twin import SETTINGS, definition_of, loaded_base, twin_of
 
-NO_FRAME = np.empty(0, np.uint32), np.empty(0, np.uint32)
+DEVICES = ("cpu",)
+# Private, but the pipelines of `transformers` use them.
+BORROWED = ("_tokenizer", "_convert_id_to_token")
+
+
+class NeedsTransformers(GristmillError, AttributeError):
+    pass
+
+
+def _special_token(role: str) -> Any:
+    def choose(self: "Tokenizer", token: Any) -> None:
+        if token is not None and self._token_id(str(token)) is None:
+            raise GristmillError(
+                f"{self.name_or_path} has no token {str(token)!r}. "
+                f"Add it: tokenizer.add_special_tokens({{{role!r}: {str(token)!r}}})"
+            )
+        self._configure(role, None if token is None else str(token))
+
+    return property(lambda self: self._encoder.special_tokens.get(role, (None, None))[0], choose)
 
 
 def _special_id(role: str) -> Any:
-    return property(lambda self: self._facts.special_tokens.get(role, (None, None))[1], doc="None if there is none.")
+    def choose(self: "Tokenizer", token_id: int | None) -> None:
+        token = None if token_id is None else self.convert_ids_to_tokens(token_id)
+        if token is None and token_id is not None:
+            raise GristmillError(f"{self.name_or_path} has no token {token_id}. Choose an id below {len(self):,}.")
+        setattr(self, role, token)
+
+    return property(lambda self: self._encoder.special_tokens.get(role, (None, None))[1], choose)
+
+
+def _setting(name: str) -> Any:
+    def get(self: "Tokenizer") -> Any:
+        return getattr(self._encoder.settings, name, self._encoder.definition.config.get(name))
+
+    return property(get, lambda self, value: self._configure(name, value))
 
 
 class Tokenizer:
-    """Turns texts into the ids that Hugging Face `tokenizers` gives, on all cores. Threads may share one."""
+    """Turns texts into the ids that Hugging Face `tokenizers` gives, on all cores. Threads may share one.
 
-    pad_token_id: int | None = _special_id("pad_token")
-    unk_token_id: int | None = _special_id("unk_token")
-    sep_token_id: int | None = _special_id("sep_token")
-    cls_token_id: int | None = _special_id("cls_token")
-    mask_token_id: int | None = _special_id("mask_token")
-    bos_token_id: int | None = _special_id("bos_token")
-    eos_token_id: int | None = _special_id("eos_token")
+    It stands in for a tokenizer of `transformers`, and borrows from one each method that it does not have itself.
+    """
 
-    def __init__(self, definition: Definition) -> None:
-        self._definition = definition
-        self._facts, self._engine = prepare(definition)
-        self._frame = np.array(self._facts.before, np.uint32), np.array(self._facts.after, np.uint32)
+    is_fast = True
+    unk_token, sep_token, pad_token, cls_token, mask_token, bos_token, eos_token = map(_special_token, ROLES)
+    unk_token_id, sep_token_id, pad_token_id, cls_token_id, mask_token_id, bos_token_id, eos_token_id = map(
+        _special_id, ROLES
+    )
+    model_max_length, model_input_names = _setting("model_max_length"), _setting("model_input_names")
+    padding_side, truncation_side = _setting("padding_side"), _setting("truncation_side")
+    split_special_tokens, chat_template = _setting(SPLITS_SPECIAL), _setting("chat_template")
+    clean_up_tokenization_spaces = _setting("clean_up_tokenization_spaces")
+
+    _encoder: Encoder
+    _twin: Any = None
+
+    def __init__(self, existing: Any, *, device: Any = None) -> None:
+        """From a tokenizer of `transformers` or `tokenizers`, as it is now: later changes to that one do not show."""
+        if isinstance(existing, Tokenizer):
+            if device is None or str(device) == existing.device:
+                self._encoder = existing._encoder
+                return
+            existing = existing._encoder.definition
+        check_choice("device", str(device or "cpu"), DEVICES)
+        definition = existing if isinstance(existing, Definition) else definition_of(existing)
+        self._encoder = Encoder(definition, str(device or "cpu"))
 
     @classmethod
     def from_pretrained(
-        cls, name_or_path: str | os.PathLike[str], *, revision: str | None = None, do_lower_case: bool | None = None
+        cls,
+        name_or_path: str | os.PathLike[str],
+        *,
+        device: Any = None,
+        revision: str | None = None,
+        do_lower_case: bool | None = None,
+        add_prefix_space: bool | None = None,
+        use_fast: bool = True,
+        **settings: Any,
     ) -> Self:
-        """Load from a name on the Hugging Face Hub, a folder, a tokenizer.json or a vocab.txt."""
-        return cls(find_definition(name_or_path, revision, do_lower_case))
+        """Load from a name on the Hugging Face Hub, a folder, a tokenizer.json or a vocab.txt.
+
+        `settings` set the attributes of the same names, such as `padding_side` or `pad_token`.
+        """
+        check_keywords(settings, (*SETTINGS, *ROLES, "device", "revision", "do_lower_case", "add_prefix_space"))
+        tokenizer = cls(find_definition(name_or_path, revision, do_lower_case, add_prefix_space), device=device)
+        for name, value in settings.items():
+            setattr(tokenizer, name, value)
+        return tokenizer
 
     @classmethod
-    def from_json(cls, text: str) -> Self:
+    def from_json(cls, text: str, device: str | None = None) -> Self:
         """Restore what `to_json` gave."""
         try:
             definition = Definition(**json.loads(text))
@@ -56,103 +119,201 @@ class Tokenizer:
             raise GristmillError(
                 "This text did not come from Tokenizer.to_json. Load a tokenizer.json with Tokenizer.from_pretrained."
             ) from error
-        return cls(definition)
+        return cls(definition, device=device)
 
     def to_json(self) -> str:
         """All that is needed to restore this tokenizer offline."""
-        return json.dumps(self._definition._asdict(), sort_keys=True)
+        return json.dumps(self._encoder.definition._asdict(), sort_keys=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).from_json, (self.to_json(),)
+        return type(self).from_json, (self.to_json(), self.device)
 
-    @functools.cached_property
+    def __copy__(self) -> Self:
+        return type(self)(self)
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return type(self)(self)
+
+    @property
     def fingerprint(self) -> str:
-        """Changes when the ids or the special tokens could. The name plays no part."""
-        special_tokens = json.dumps(self._facts.special_tokens, sort_keys=True)
-        return xxhash.xxh3_128_hexdigest((special_tokens + self._definition.tokenizer_json).encode())
+        """Changes when the ids or the special tokens could. The name and the device play no part."""
+        return self._encoder.fingerprint
 
     @property
     def name_or_path(self) -> str:
-        return self._definition.name_or_path
+        return self._encoder.definition.name_or_path
+
+    @property
+    def device(self) -> str:
+        return self._encoder.device
+
+    @property
+    def _engine(self) -> Any:
+        return self._encoder.engine
 
     def __len__(self) -> int:
-        return self._facts.size
+        return int(self._encoder.facts.size)
 
     def __repr__(self) -> str:
-        return f"<Tokenizer {self.name_or_path!r}: {len(self):,} tokens>"
+        where = "" if self.device == "cpu" else f" on {self.device}"
+        return f"<Tokenizer {self.name_or_path!r}: {len(self):,} tokens{where}>"
 
-    def encode_batch(self, texts: Any, *, max_length: int | None = None, add_special_tokens: bool = True) -> RaggedIds:
+    def encode_batch(
+        self, texts: Any, pairs: Any = None, *, max_length: int | None = None, add_special_tokens: bool = True
+    ) -> RaggedIds:
         """A row of ids for each text. `max_length` counts the special tokens, and the rest of a text is not read."""
-        before, after = frame = self._frame if add_special_tokens else NO_FRAME
-        limit = NO_LIMIT
-        if max_length is not None:
-            special = len(before) + len(after)
-            limit = min(check_count("max_length", max_length) - special, NO_LIMIT)
-            if limit < 1:
-                raise GristmillError(
-                    f"max_length={max_length} leaves no room for text, since {self.name_or_path} adds {special} "
-                    f"special tokens to each row. Use at least {special + 1}."
-                )
-        return self._engine.encode(as_texts(texts), limit, frame)
+        encoder, keywords = self._encoder, {"max_length": max_length, "add_special_tokens": add_special_tokens}
+        plan = encoder.plan(1 if pairs is None else 2, keywords)
+        if pairs is not None:
+            return Call(encoder, as_sides(as_texts(texts), as_texts(pairs), False)[0], plan).ragged_ids()
+        if plan.options.keeps_end:
+            return Call(encoder, [Side(as_texts(texts))], plan).ragged_ids()
+        ids: RaggedIds = encoder.engine.encode(as_texts(texts), plan.limit, plan.frame)
+        return ids
 
     def __call__(
         self,
-        text: Any,
-        *,
-        max_length: int | None = None,
-        truncation: bool | None = None,
-        padding: bool | str = False,
-        return_tensors: str | None = None,
-        add_special_tokens: bool = True,
-    ) -> dict[str, Any]:
-        """A model's inputs, as a `transformers` tokenizer gives them: lists, or tensors for "np" and "pt"."""
-        check_choice("truncation", truncation, (None, False, True))
-        check_choice("padding", padding, (False, True, "longest", "max_length"))
-        check_choice("return_tensors", return_tensors, (None, "np", "pt"))
-        if truncation is None:
-            truncation = max_length is not None and not padding
-        if max_length is None and (truncation or padding == "max_length"):
-            max_length = self._model_max_length()
-        rows = self.encode_batch(
-            text, max_length=max_length if truncation else None, add_special_tokens=add_special_tokens
+        text: Any = None,
+        text_pair: Any = None,
+        text_target: Any = None,
+        text_pair_target: Any = None,
+        **options: Any,
+    ) -> Inputs:
+        """A model's inputs, as a tokenizer of `transformers` gives them for the same arguments.
+
+        The options are add_special_tokens, padding, truncation, max_length, stride, is_split_into_words,
+        pad_to_multiple_of, padding_side, split_special_tokens, return_tensors, return_token_type_ids,
+        return_attention_mask, return_overflowing_tokens, return_special_tokens_mask, return_offsets_mapping and
+        return_length.
+        """
+        if text_target is not None:
+            return self._with_labels(text, text_pair, text_target, text_pair_target, options)
+        if text is None:
+            raise GristmillError("There is nothing to tokenize. Pass text or text_target.")
+        encoder = self._encoder
+        if options.pop(SPLITS_SPECIAL, None) == (not encoder.definition.config.get(SPLITS_SPECIAL)):
+            encoder = encoder.opposite
+        sides, is_batch = as_sides(text, text_pair, options.get("is_split_into_words", False))
+        call = Call(encoder, sides, encoder.plan(len(sides), options))
+        inputs = Inputs(call.outputs(is_batch))
+        inputs._call = call
+        return inputs
+
+    def _with_labels(self, text: Any, pair: Any, target: Any, target_pair: Any, options: dict[str, Any]) -> Inputs:
+        self._check_not_translator("text_target")
+        target_length = options.pop("max_target_length", None)
+        targets = self(target, target_pair, **options | ({"max_length": target_length} if target_length else {}))
+        if text is None:
+            return targets
+        inputs = self(text, pair, **options)
+        inputs["labels"] = targets[IDS]
+        return inputs
+
+    def _check_not_translator(self, what: str) -> None:
+        if family(self._encoder.definition).startswith(TRANSLATORS):
+            raise GristmillError(
+                f"The special tokens of {self.name_or_path} depend on the language, so it takes no {what} here. "
+                "Wrap one for each language: gm.Tokenizer(AutoTokenizer.from_pretrained(name, src_lang=language))"
+            )
+
+    def batch_encode_plus(self, batch_text_or_text_pairs: Any, **options: Any) -> Inputs:
+        """The call under its name of `transformers` 4, where `pad_to_max_length=True` pads and truncates."""
+        return self(batch_text_or_text_pairs, **options)
+
+    def encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> Inputs:
+        return self(text, text_pair, **options)
+
+    def encode(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
+        return self(text, text_pair, **options)[IDS]
+
+    def tokenize(self, text: Any, pair: Any = None, add_special_tokens: bool = False, **options: Any) -> list[str]:
+        return self(text, pair, add_special_tokens=add_special_tokens, **options).tokens()
+
+    def decode(
+        self, token_ids: Any, skip_special_tokens: bool = False, clean_up_tokenization_spaces: bool | None = None
+    ) -> Any:
+        """The text of a row of ids, or a list of texts for several rows."""
+        ids = listed(token_ids)
+        is_batch = bool(ids) and isinstance(ids[0], list)
+        texts = decode_rows(
+            self._encoder, ids if is_batch else [ids], skip_special_tokens, clean_up_tokenization_spaces
         )
-        width = longest_row(rows)
-        if padding == "max_length":
-            if width > check_count("max_length", max_length):
-                raise GristmillError(f"A text has {width} tokens, more than max_length. Pass truncation=True.")
-            width = check_count("max_length", max_length)
-        needs_padding = len(rows.values) < len(rows) * width
-        if needs_padding and not padding:
-            if return_tensors:
-                raise GristmillError("Rows of different lengths make no tensor. Pass padding=True.")
-            ids = rows.tolist()
-            return self._inputs(ids, [[0] * len(row) for row in ids], [[1] * len(row) for row in ids])
-        if needs_padding and self.pad_token_id is None:
-            raise GristmillError(f"{self.name_or_path} has no padding token. Use encode_batch, which does not pad.")
-        padded, mask = pad_rows(rows, width, self.pad_token_id or 0)
-        inputs = self._inputs(padded, np.zeros(padded.shape, np.int64), mask)
-        if return_tensors == "pt":
-            from_numpy = import_extra("torch", "torch").from_numpy
-            return {name: from_numpy(array) for name, array in inputs.items()}
-        if return_tensors == "np":
-            return inputs
-        return {name: (array[0] if isinstance(text, str) else array).tolist() for name, array in inputs.items()}
+        return texts if is_batch else texts[0]
 
-    def _inputs(self, ids: Any, type_ids: Any, mask: Any) -> dict[str, Any]:
-        if self._facts.has_type_ids:
-            return {"input_ids": ids, "token_type_ids": type_ids, "attention_mask": mask}
-        return {"input_ids": ids, "attention_mask": mask}
+    def batch_decode(
+        self, sequences: Any, skip_special_tokens: bool = False, clean_up_tokenization_spaces: bool | None = None
+    ) -> list[str]:
+        ids = listed(sequences)
+        texts = self.decode(ids, skip_special_tokens, clean_up_tokenization_spaces) if ids else []
+        return [texts] if isinstance(texts, str) else texts
 
-    def _model_max_length(self) -> int:
-        length = self._definition.config.get("model_max_length", NO_LIMIT)
-        if length >= NO_LIMIT:
-            raise GristmillError(f"{self.name_or_path} states no length of its own. Pass max_length.")
-        return int(length)
+    def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
+        skipped = set(self.all_special_ids) if skip_special_tokens else set()
+        with self._encoder.library() as library:
+            if isinstance(ids, int | np.integer):
+                return library.id_to_token(ids)
+            return [library.id_to_token(token_id) for token_id in listed(ids) if token_id not in skipped]
 
-    def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
-        ids = np.asarray(ids.tolist() if hasattr(ids, "tolist") else ids).reshape(-1).tolist()
-        return str(self._library.decode(ids, skip_special_tokens=skip_special_tokens))
+    def convert_tokens_to_ids(self, tokens: Any) -> Any:
+        if not isinstance(tokens, str):
+            return [self.convert_tokens_to_ids(token) for token in tokens]
+        return self.unk_token_id if (token_id := self._token_id(tokens)) is None else token_id
 
-    @functools.cached_property
-    def _library(self) -> tokenizers.Tokenizer:
-        return self._definition.library_tokenizer()
+    def _token_id(self, token: str) -> Any:
+        with self._encoder.library() as library:
+            return library.token_to_id(token)
+
+    def get_vocab(self) -> dict[str, int]:
+        with self._encoder.library() as library:
+            return dict(library.get_vocab())
+
+    @property
+    def vocab_size(self) -> int:
+        """Without the tokens that were added to the vocabulary. `len` counts them too."""
+        with self._encoder.library() as library:
+            return int(library.get_vocab_size(with_added_tokens=False))
+
+    def add_tokens(self, *arguments: Any, **options: Any) -> int:
+        return int(self._change(lambda twin: twin.add_tokens(*arguments, **options)))
+
+    def add_special_tokens(self, *arguments: Any, **options: Any) -> int:
+        return int(self._change(lambda twin: twin.add_special_tokens(*arguments, **options)))
+
+    def _configure(self, name: str, value: Any) -> None:
+        self._encoder, self._twin = self._encoder.configured({name: value}), None
+
+    def _change(self, change: Any) -> Any:
+        """Let `transformers` make a change, and take over the result."""
+        twin, before = self._borrowed(), self._encoder.definition
+        self._twin = None
+        result, after = change(twin), definition_of(twin)
+        config = after.config | {"tokenizer_class": family(before)}
+        self._encoder = Encoder(before._replace(tokenizer_json=after.tokenizer_json).configured(config), self.device)
+        return result
+
+    def _borrowed(self) -> Any:
+        if self._twin is None:
+            self._twin = twin_of(self._encoder)
+        return self._twin
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and name not in BORROWED:
+            raise AttributeError(name)
+        try:
+            twin = self._borrowed()
+        except GristmillError as error:
+            raise NeedsTransformers(f"A tokenizer has no {name!r} of its own. {error}") from None
+        return getattr(twin, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("src_lang", "tgt_lang"):
+            self._check_not_translator(name)
+        if name in ("add_bos_token", "add_eos_token", "extra_special_tokens"):
+            self._change(lambda twin: setattr(twin, name, value))
+        else:
+            object.__setattr__(self, name, value)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` tries after the real type. `Trainer` pads batches only for a tokenizer that it knows."""
+        return loaded_base() or type(self)

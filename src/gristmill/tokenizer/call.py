@@ -1,0 +1,194 @@
+"""One call of a tokenizer: its texts, their ids and the layout of its rows, from which every output follows."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import tokenizers
+from numpy.typing import NDArray
+
+from gristmill.errors import GristmillError, import_extra
+from gristmill.native.lists import as_lists
+from gristmill.tokenizer.aligning import Alignment
+from gristmill.tokenizer.arrays import Integers
+from gristmill.tokenizer.encoder import Encoder, Plan
+from gristmill.tokenizer.options import LENGTH, SAMPLES
+from gristmill.tokenizer.ragged import RaggedIds
+from gristmill.tokenizer.rows import fill, lay_out
+from gristmill.tokenizer.samples import Side
+from gristmill.tokenizer.template import IDS, NOBODY, OFFSETS, PADDING, SIDES, WORDS
+from gristmill.tokenizer.windows import LOST, NO_WINDOWS, RAGGED, SAMPLE, STRATEGIES
+
+# The library holds about a hundred bytes for each token that it has encoded.
+LIBRARY_SAMPLES = 1024
+
+
+class Call:
+    def __init__(self, encoder: Encoder, sides: list[Side], plan: Plan) -> None:
+        self.encoder, self.sides, self.plan = encoder, sides, plan
+        self._encoded = by_sample = encoder.encode_sides(sides, plan)
+        if plan.options.is_split:
+            by_sample = [_joined(words, side) for words, side in zip(self._encoded, sides, strict=True)]
+        self.layout = lay_out(by_sample, plan.rule)
+        self._ids = [ids.values for ids in by_sample]
+
+    @property
+    def samples(self) -> Integers:
+        """For each row, the sample that it is of."""
+        return self.layout.windows[:, SAMPLE]
+
+    def flat(self, name: str, dtype: Any = np.int64) -> NDArray[Any]:
+        """One of a template's outputs, with its rows end to end."""
+        template, layout = self.plan.template, self.layout
+        cells = layout.bounds[-1] * 2 if name == OFFSETS else layout.bounds[-1]
+        if name in template.all_zero:
+            return np.zeros(cells, dtype)
+        output = np.empty(cells, dtype)
+        sources = self._offsets if name == OFFSETS else self._words if name == WORDS else self._ids
+        if sources is not None:
+            pad = self.encoder.settings.pad_token_id or 0 if name == IDS else PADDING[name]
+            fill(layout, template.slots[name], pad, self.plan.options.pads_left, sources, output)
+        if name == OFFSETS:
+            self._ask_library_for_offsets(output)
+        return output
+
+    def ragged_ids(self) -> RaggedIds:
+        lost = self.layout.windows[:, LOST].astype(np.bool_) & (self.plan.rule.stride == NO_WINDOWS)
+        return RaggedIds(self.flat(IDS, self._ids[0].dtype), self.layout.bounds, lost)
+
+    def outputs(self, is_batch: bool) -> dict[str, Any]:
+        options, (windows, bounds, width) = self.plan.options, self.layout
+        if options.tensors == "pt" and width == RAGGED:
+            raise ragged_error(options.pad_to > 0)
+        is_flat = not (is_batch or options.tensors or SAMPLES in options.outputs)
+        outputs: dict[str, Any] = {}
+        for name in options.outputs:
+            if name in (LENGTH, SAMPLES):
+                column = np.diff(bounds) if name == LENGTH else self.samples.copy()
+                outputs[name] = column if options.tensors else column.tolist()
+            elif not options.tensors:
+                rows = as_lists(self.flat(name), bounds, paired=name == OFFSETS)
+                outputs[name] = rows[0] if is_flat else rows
+            elif width == RAGGED:
+                values = self.flat(name).reshape(-1, 2) if name == OFFSETS else self.flat(name)
+                outputs[name] = np.fromiter(np.split(values, bounds[1:-1]), object)
+            elif name == OFFSETS:
+                outputs[name] = self.flat(name).reshape(len(windows), width, 2)
+            else:
+                outputs[name] = self.flat(name).reshape(len(windows), width)
+        if options.tensors == "pt":
+            from_numpy = torch().from_numpy
+            return {name: from_numpy(array) for name, array in outputs.items()}
+        return outputs
+
+    def labels(self, name: str, row: int) -> list[int | None]:
+        """The WORDS or the SIDES of a row's tokens."""
+        row = range(len(self.samples))[row]
+        if name == WORDS and not self.plan.options.is_split and self._unsure[self.samples[row]]:
+            return list(self.encoding(row).word_ids)
+        flat = self._flat_words if name == WORDS else self._flat_sides
+        start, end = self.layout.bounds[row : row + 2]
+        return [None if label == NOBODY else label for label in flat[start:end].tolist()]
+
+    @functools.cached_property
+    def _flat_words(self) -> Integers:
+        return self.flat(WORDS)
+
+    @functools.cached_property
+    def _flat_sides(self) -> Integers:
+        return self.flat(SIDES)
+
+    @functools.cached_property
+    def _alignments(self) -> list[Alignment]:
+        """Empty if the model has none."""
+        found = (self.encoder.align(side.texts, ids) for side, ids in zip(self.sides, self._encoded, strict=True))
+        return [alignment for alignment in found if alignment]
+
+    @property
+    def _offsets(self) -> list[Integers] | None:
+        return [alignment.offsets for alignment in self._alignments] or None
+
+    @property
+    def _words(self) -> list[Integers] | None:
+        if self.plan.options.is_split:
+            return [_word_numbers(words, side) for words, side in zip(self._encoded, self.sides, strict=True)]
+        return [alignment.words for alignment in self._alignments] or None
+
+    @functools.cached_property
+    def _unsure(self) -> NDArray[np.bool_]:
+        """For each sample, whether only the library knows where its tokens lie."""
+        unsure = np.full(self.sides[0].size, not self._alignments)
+        for alignment, side in zip(self._alignments, self.sides, strict=False):
+            texts = np.flatnonzero(alignment.unsure)
+            unsure[texts if side.firsts is None else np.searchsorted(side.firsts, texts, "right") - 1] = True
+        return unsure
+
+    def _ask_library_for_offsets(self, output: Integers) -> None:
+        unsure = np.flatnonzero(self._unsure)
+        ends = 2 * self.layout.bounds
+        rows = iter(np.flatnonzero(self._unsure[self.samples]).tolist()) if len(unsure) else iter(())
+        for first in range(0, len(unsure), LIBRARY_SAMPLES):
+            for encoding, row in zip(self._encodings(unsure[first : first + LIBRARY_SAMPLES]), rows, strict=False):
+                output[ends[row] : ends[row + 1]] = [end for span in encoding.offsets for end in span]
+
+    def encoding(self, row: int) -> tokenizers.Encoding:
+        """The library's own account of a row. A sample's rows are mostly asked for together."""
+        row = range(len(self.samples))[row]
+        sample, known = self._last_encoded
+        if sample != self.samples[row]:
+            sample = self.samples[row]
+            self._last_encoded = sample, known = sample, self._encodings(np.array([sample]))
+        return known[row - int(np.searchsorted(self.samples, sample))]
+
+    _last_encoded: tuple[int, list[tokenizers.Encoding]] = -1, []
+
+    @functools.cached_property
+    def encodings(self) -> list[tokenizers.Encoding]:
+        return self._encodings(np.arange(self.sides[0].size))
+
+    def _encodings(self, samples: Integers) -> list[tokenizers.Encoding]:
+        """For every row of these samples."""
+        options, rule = self.plan.options, self.plan.rule
+        strings = [side.strings(samples) for side in self.sides]
+        with self.encoder.library() as library:
+            library.no_truncation()
+            if options.max_length is not None:
+                direction = "left" if options.keeps_end else "right"
+                library.enable_truncation(options.max_length, stride=max(rule.stride, 0), strategy=STRATEGIES[rule.strategy], direction=direction)
+            inputs = strings[0] if len(strings) == 1 else list(zip(*strings, strict=True))
+            rows = library.encode_batch(inputs, is_pretokenized=options.is_split, add_special_tokens=options.framed)
+        if rule.stride != NO_WINDOWS:
+            rows = [window for row in rows for window in (row, *row.overflowing)]
+        if options.pad_to:
+            token, token_id = self.encoder.special_tokens["pad_token"]
+            for row in rows:
+                row.pad(self._padded_width, direction="left" if options.pads_left else "right", pad_id=token_id, pad_token=token)
+        return list(rows)
+
+    @functools.cached_property
+    def _padded_width(self) -> int:
+        return int(np.diff(self.layout.bounds).min())
+
+
+def ragged_error(is_padded: bool) -> GristmillError:
+    if is_padded:
+        return GristmillError(
+            "A text has more tokens than max_length, so the rows make no tensor. Pass truncation=True."
+        )
+    return GristmillError("Rows of different lengths make no tensor. Pass padding=True.")
+
+
+@functools.cache
+def torch() -> Any:
+    return import_extra("torch", "torch")
+
+
+def _joined(words: RaggedIds, side: Side) -> RaggedIds:
+    return RaggedIds(words.values, words.offsets[side.firsts], np.zeros(side.size, np.bool_))
+
+
+def _word_numbers(words: RaggedIds, side: Side) -> Integers:
+    """For each token, the number of its word within its sample."""
+    firsts: Any = side.firsts
+    numbers = np.arange(len(words)) - np.repeat(firsts[:-1], np.diff(firsts))
+    return np.repeat(numbers.astype(np.uint32), np.diff(words.offsets))

@@ -1,0 +1,136 @@
+"""A tokenizer as it stands at one moment. It never changes, so results and pipelines can hold on to it."""
+
+import collections
+import contextlib
+import functools
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import tokenizers
+import xxhash
+
+from gristmill.tokenizer.aligning import Alignment, Spelling, align, learn_spelling
+from gristmill.tokenizer.arrays import Ids
+from gristmill.tokenizer.cutting import NO_LIMIT
+from gristmill.tokenizer.definition import ROLES, Definition
+from gristmill.tokenizer.families import settings_of
+from gristmill.tokenizer.library import LibraryEngine
+from gristmill.tokenizer.models.wordpiece import WordPiece
+from gristmill.tokenizer.options import Options, options_of
+from gristmill.tokenizer.preparing import prepare
+from gristmill.tokenizer.probing import remembered
+from gristmill.tokenizer.ragged import RaggedIds, id_type
+from gristmill.tokenizer.samples import Side
+from gristmill.tokenizer.template import Template, usable
+from gristmill.tokenizer.texts import Texts
+from gristmill.tokenizer.windows import LONGEST_FIRST, NO_WINDOWS, Rule
+
+NO_FRAME = np.empty(0, np.uint32), np.empty(0, np.uint32)
+MOST_PLANS = 256
+SPLITS_SPECIAL = "split_special_tokens"
+
+
+class Plan(NamedTuple):
+    """All that follows from a call's keywords, worked out once."""
+
+    options: Options
+    template: Template
+    rule: Rule
+    limit: int  # No text needs to be read beyond this many tokens.
+    frame: tuple[Ids, Ids]  # For single texts.
+
+
+class Encoder:
+    def __init__(self, definition: Definition, device: str = "cpu", like: "Encoder | None" = None) -> None:
+        """`like` lends its engine, with its cache, if it was made of the same things."""
+        self.definition, self.device = definition, device
+        config = definition.config
+        self._makings = definition.tokenizer_json, [*map(definition.named_token, ROLES)], config.get(SPLITS_SPECIAL)
+        self._prepared: Any = like._prepared if like and like._makings == self._makings else self._prepare()
+        self.facts, self.engine = self._prepared
+        # A role that is set to None is empty, whatever the conventions say.
+        named = self.facts.special_tokens.items()
+        self.special_tokens: dict[str, tuple[str, int]] = {role: it for role, it in named if config.get(role, True)}
+        self.settings = settings_of(definition, self.facts, self.special_tokens.get("pad_token", (None, None))[1])
+        self._plans: dict[Any, Plan] = {}
+        self._spare_libraries: collections.deque[tokenizers.Tokenizer] = collections.deque()
+
+    def _prepare(self) -> Any:
+        definition = self.definition
+        facts, engine = prepare(definition.configured({SPLITS_SPECIAL: False}))
+        if definition.config.get(SPLITS_SPECIAL):
+            engine = LibraryEngine(definition, id_type(facts.size), SPLITS_SPECIAL)
+        return facts, engine
+
+    def configured(self, changes: Mapping[str, Any]) -> "Encoder":
+        return Encoder(self.definition.configured(changes), self.device, self)
+
+    @functools.cached_property
+    def opposite(self) -> "Encoder":
+        """The same with `split_special_tokens` turned over."""
+        return self.configured({SPLITS_SPECIAL: not self.definition.config.get(SPLITS_SPECIAL)})
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        settings = self.special_tokens, self.settings.truncation_side, bool(self._makings[-1])
+        return xxhash.xxh3_128_hexdigest((json.dumps(settings, sort_keys=True) + self._makings[0]).encode())
+
+    def plan(self, sides: int, keywords: Mapping[str, Any]) -> Plan:
+        key = sides, *keywords.items()
+        try:
+            return self._plans[key]
+        except (KeyError, TypeError):
+            options, name = options_of(self.settings, keywords), self.definition.name_or_path
+        template = usable(self.facts.templates[sides, options.framed], name)
+        rule = options.rule(template.special, name)
+        reads_all = options.keeps_end or options.stride != NO_WINDOWS or options.is_split
+        plan = Plan(options, template, rule, NO_LIMIT if reads_all else rule.budget, template.frame())
+        if len(self._plans) == MOST_PLANS:
+            self._plans.clear()
+        with contextlib.suppress(TypeError):
+            self._plans[key] = plan
+        return plan
+
+    def encode_sides(self, sides: list[Side], plan: Plan) -> list[RaggedIds]:
+        """Without special tokens: the ids of each text, or of each word."""
+        encoded = [self.engine.encode(side.texts, plan.limit, NO_FRAME) for side in sides]
+        if len(sides) == 2 and plan.rule.budget % 2 and plan.rule.strategy == LONGEST_FIRST:
+            self._find_longer(sides, *encoded, limit=plan.limit)
+        return encoded
+
+    def _find_longer(self, sides: list[Side], first: RaggedIds, second: RaggedIds, *, limit: int) -> None:
+        """The odd token goes to the longer text. Where both were cut, leave that mark only on the longer."""
+        samples = np.flatnonzero(first.truncated & second.truncated) if limit < NO_LIMIT else []
+        while len(samples):
+            limit *= 4
+            more = [self.engine.encode(side.take(np.asarray(samples)), limit, NO_FRAME) for side in sides]
+            first_length, second_length = (np.diff(ids.offsets) + ids.truncated for ids in more)
+            second.truncated[samples] = first_length <= second_length
+            samples = samples[more[0].truncated & more[1].truncated]
+
+    def align(self, texts: Texts, ids: RaggedIds) -> Alignment | None:
+        """None if only `tokenizers` can."""
+        return None if self._items is None else align(self._items, self._spelling, texts.spans, ids)
+
+    @functools.cached_property
+    def _items(self) -> Any:
+        model = getattr(getattr(self.engine, "tables", None), "model", None)
+        return model.items if isinstance(model, WordPiece) else None
+
+    @functools.cached_property
+    def _spelling(self) -> Spelling:
+        return remembered(learn_spelling, self.definition, self._items, self.facts.size, key=self.fingerprint)
+
+    @contextlib.contextmanager
+    def library(self) -> Iterator[tokenizers.Tokenizer]:
+        """A tokenizer of the reference library that no other thread is using, since truncation is part of its state."""
+        try:
+            tokenizer = self._spare_libraries.pop()
+        except IndexError:
+            tokenizer = self.definition.library_tokenizer()
+        try:
+            yield tokenizer
+        finally:
+            self._spare_libraries.append(tokenizer)

@@ -1,0 +1,44 @@
+import itertools
+
+import pyarrow as pa
+import pytest
+from tokenizers import AddedToken
+
+from tests.tokenizer.reference import BERT, every_point_in, library_of, load, ours_of, tricky_texts
+from tests.tokenizer.variants import VARIANTS
+
+
+def assert_same_places(ours, texts, given=None):
+    """Returns the share of texts that needed the library."""
+    inputs = ours(texts if given is None else given, return_offsets_mapping=True)
+    for row, wanted in enumerate(library_of(ours).encode_batch(texts)):
+        assert inputs["offset_mapping"][row] == wanted.offsets, ascii(texts[row])
+        assert inputs.word_ids(row) == wanted.word_ids, ascii(texts[row])
+    return inputs._call._unsure.mean()
+
+
+@pytest.mark.parametrize("name", ["bert", "bert-cased", "mpnet", "bert-added"])
+def test_offsets_and_words_are_exact_on_tricky_texts(name):
+    ours = VARIANTS[name]()
+    texts = tricky_texts(ours, 4000)
+    assert assert_same_places(ours, texts) < (0.7 if name == "bert-added" else 0.35)
+    assert_same_places(ours, texts[:1000], pa.array(texts[:1000]))
+
+
+def test_offsets_are_exact_around_each_code_point():
+    points = [*range(0x3500), *range(0xAC00, 0xAD00), *range(0xF900, 0x10000), *range(0x1D100, 0x1D200)]
+    texts = ["".join(pair) for pair in itertools.product(("", "ab"), map(chr, points))]
+    assert assert_same_places(load(BERT), [f"{text}c {text}" for text in texts]) < 0.01
+    assert_same_places(load(BERT), every_point_in(" a", "", range(0x10000, 0x30000, 7)))
+
+
+def test_added_tokens_that_look_like_others():
+    library = library_of(load(BERT))
+    library.add_tokens([AddedToken(content, normalized=False) for content in ("##ing", "<a b>", "≠", "[UNK]!")])
+    texts = ["unaffabling ##ing x##ing", "😀<a b>😀[UNK]😀 [UNK]! [UNK ⸘[UNK]", "a≠b\u200b[MASK]\u200bc"]
+    assert assert_same_places(ours_of(library), texts) == 0
+
+
+def test_a_lone_surrogate_counts_as_one_character():
+    inputs = load(BERT)("a\ud800b \udc00 c", return_offsets_mapping=True, add_special_tokens=False)
+    assert inputs["offset_mapping"] == [(0, 3), (6, 7)]
