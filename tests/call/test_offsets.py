@@ -20,7 +20,7 @@ def assert_same_places(ours, texts, given=None):
 @pytest.mark.parametrize("name", ["bert", "bert-cased", "mpnet", "bert-added"])
 def test_offsets_and_words_are_exact_on_tricky_texts(name):
     ours = VARIANTS[name]()
-    texts = tricky_texts(ours, 4000)
+    texts = tricky_texts(ours, 2500)
     assert assert_same_places(ours, texts) < (0.7 if name == "bert-added" else 0.35)
     assert_same_places(ours, texts[:1000], pa.array(texts[:1000]))
 

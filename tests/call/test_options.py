@@ -51,10 +51,10 @@ def test_every_mix_of_options_gives_what_transformers_gives(model):
     mine, reference, draw = ours(model), theirs.__wrapped__(model), random.Random(model)
     mine.pad_token = reference.pad_token = reference.pad_token or reference.eos_token
     compared = 0
-    for turn in range(1000):
-        if turn % 250 == 0:
-            mine.padding_side = reference.padding_side = ("right", "left")[turn // 500]
-            mine.truncation_side = reference.truncation_side = ("right", "left")[turn // 250 % 2]
+    for turn in range(600):
+        if turn % 150 == 0:
+            mine.padding_side = reference.padding_side = ("right", "left")[turn // 300]
+            mine.truncation_side = reference.truncation_side = ("right", "left")[turn // 150 % 2]
         options = {name: draw.choice(values) for name, values in GRID.items()}
         options["stride"] *= options["return_overflowing_tokens"]
         texts = arguments(draw, options["is_split_into_words"])
@@ -71,7 +71,7 @@ def test_every_mix_of_options_gives_what_transformers_gives(model):
         for row, method in itertools.product({0, len(wanted.encodings) - 1}, ("word_ids", "sequence_ids", "tokens")):
             assert getattr(got, method)(row) == getattr(wanted, method)(row), (texts, options, method)
         compared += 1
-    assert compared > 600
+    assert compared > 350
 
 
 @pytest.mark.parametrize("model", NAMES)

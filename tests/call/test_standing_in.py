@@ -3,8 +3,6 @@
 import copy
 import pickle
 import random
-import subprocess
-import sys
 
 import datasets
 import pytest
@@ -14,6 +12,7 @@ import transformers
 
 import gristmill as gm
 from tests.call.pairs import NAMES, ours, plain, sentences, theirs
+from tests.support import python
 
 TEXTS = sentences(random.Random(2), 16)
 
@@ -84,7 +83,9 @@ def test_the_padding_collator_follows_the_tokenizer_s_settings():
 def test_a_pipeline_answers_as_with_transformers(task, model, options):
     network = tiny(getattr(transformers, model), is_decoder=task == "text-generation", label2id={"no": 0, "entails": 1})
     texts = ["Unaffable [MASK] in New York 😀", "a [MASK]."]
-    answers = [transformers.pipeline(task, network, tokenizer=it)(texts, **options) for it in (ours(), theirs())]
+    answers = [
+        transformers.pipeline(task, network, tokenizer=it)(texts, **options) for it in (ours(), copy.copy(theirs()))
+    ]
     assert answers[0] == answers[1]
 
 
@@ -176,6 +177,6 @@ inputs = tokenizer(["a", "a b"], ["c", "d"], padding=True, return_offsets_mappin
 print(tokenizer.decode(inputs.input_ids[0]), hasattr(tokenizer, "pad"))
 tokenizer.pad
 """
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    result = python("-c", program)
     assert result.stdout == "[MASK] [CLS] a [SEP] c [SEP] False\n"
     assert "no 'pad' of its own. This needs transformers" in result.stderr

@@ -36,14 +36,21 @@ class TokenizeOptions:
 
 
 def tokenizing_steps(tokenizer: Any, options: TokenizeOptions) -> list[AnyStep]:
+    from gristmill.steps.words import words_steps  # It builds on this module.
+    from gristmill.tokenizer.words import Words
+
+    if isinstance(tokenizer, Words):
+        return words_steps(tokenizer, options)
     if isinstance(tokenizer, str | os.PathLike):
         tokenizer = Tokenizer.from_pretrained(tokenizer)
     return [Tokenize(Tokenizer(tokenizer), options)]  # A copy, which later changes to the tokenizer do not reach.
 
 
 def saved_tokenizer(view: View) -> Any:
+    from gristmill.steps.words import saved_words
+
     saved = view.attachment("tokenizer")
-    return None if saved is None else Tokenizer.from_json(saved)
+    return saved_words(view) if saved is None else Tokenizer.from_json(saved)
 
 
 def text_column(table: pa.Table, name: str, option: str = "column") -> tuple[str, pa.Array]:
@@ -118,7 +125,7 @@ class Tokenize(Step):
             separator_id=None if self._special_tokens else separator,
             padding_side=tokenizer.padding_side,
         )
-        return {"tokenizer": tokenizer.to_json(), "tokens": facts}
+        return {"tokenizer": tokenizer.to_json(), "tokens": facts, "vocab": "", "words": ""}
 
     def apply(self, rows: Rows) -> Rows:
         options = self._options

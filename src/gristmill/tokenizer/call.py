@@ -154,7 +154,12 @@ class Call:
             library.no_truncation()
             if options.max_length is not None:
                 direction = "left" if options.keeps_end else "right"
-                library.enable_truncation(options.max_length, stride=max(rule.stride, 0), strategy=STRATEGIES[rule.strategy], direction=direction)
+                library.enable_truncation(
+                    options.max_length,
+                    stride=max(rule.stride, 0),
+                    strategy=STRATEGIES[rule.strategy],
+                    direction=direction,
+                )
             inputs = strings[0] if len(strings) == 1 else list(zip(*strings, strict=True))
             rows = library.encode_batch(inputs, is_pretokenized=options.is_split, add_special_tokens=options.framed)
         if rule.stride != NO_WINDOWS:
@@ -162,7 +167,12 @@ class Call:
         if options.pad_to:
             token, token_id = self.encoder.special_tokens["pad_token"]
             for row in rows:
-                row.pad(self._padded_width, direction="left" if options.pads_left else "right", pad_id=token_id, pad_token=token)
+                row.pad(
+                    self._padded_width,
+                    direction="left" if options.pads_left else "right",
+                    pad_id=token_id,
+                    pad_token=token,
+                )
         return list(rows)
 
     @functools.cached_property

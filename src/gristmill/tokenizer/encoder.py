@@ -49,20 +49,19 @@ class Encoder:
         config = definition.config
         self._makings = definition.tokenizer_json, [*map(definition.named_token, ROLES)], config.get(SPLITS_SPECIAL)
         self._prepared: Any = like._prepared if like and like._makings == self._makings else self._prepare()
-        self.facts, self.engine = self._prepared
+        self.facts, self.engine, self._spare_libraries = self._prepared
         # A role that is set to None is empty, whatever the conventions say.
         named = self.facts.special_tokens.items()
         self.special_tokens: dict[str, tuple[str, int]] = {role: it for role, it in named if config.get(role, True)}
         self.settings = settings_of(definition, self.facts, self.special_tokens.get("pad_token", (None, None))[1])
         self._plans: dict[Any, Plan] = {}
-        self._spare_libraries: collections.deque[tokenizers.Tokenizer] = collections.deque()
 
     def _prepare(self) -> Any:
         definition = self.definition
         facts, engine = prepare(definition.configured({SPLITS_SPECIAL: False}))
         if definition.config.get(SPLITS_SPECIAL):
             engine = LibraryEngine(definition, id_type(facts.size), SPLITS_SPECIAL)
-        return facts, engine
+        return facts, engine, collections.deque()
 
     def configured(self, changes: Mapping[str, Any]) -> "Encoder":
         return Encoder(self.definition.configured(changes), self.device, self)

@@ -56,10 +56,13 @@ def as_sides(text: Any, pair: Any, is_split: bool) -> tuple[list[Side], bool]:
     first = _words(text) if is_split else Side(as_texts(text))
     if pair is None:
         return [first], is_batch
-    second = _words(pair) if is_split else Side(as_texts(pair))
+    return paired(first, _words(pair) if is_split else Side(as_texts(pair))), is_batch
+
+
+def paired(first: Side, second: Side) -> list[Side]:
     if first.size != second.size:
         raise GristmillError(f"text has {first.size:,} items and text_pair has {second.size:,}. Pass as many of each.")
-    return [first, second], is_batch
+    return [first, second]
 
 
 def _listed(data: Any) -> list[Any]:

@@ -15,7 +15,7 @@ from gristmill.tokenizer.families import TRANSLATORS, family
 from gristmill.tokenizer.inputs import Inputs
 from gristmill.tokenizer.options import check_keywords
 from gristmill.tokenizer.ragged import RaggedIds
-from gristmill.tokenizer.samples import Side, as_sides
+from gristmill.tokenizer.samples import Side, as_sides, paired
 from gristmill.tokenizer.template import IDS
 from gristmill.tokenizer.texts import as_texts
 from gristmill.tokenizer.twin import SETTINGS, definition_of, loaded_base, twin_of
@@ -165,7 +165,7 @@ class Tokenizer:
         encoder, keywords = self._encoder, {"max_length": max_length, "add_special_tokens": add_special_tokens}
         plan = encoder.plan(1 if pairs is None else 2, keywords)
         if pairs is not None:
-            return Call(encoder, as_sides(as_texts(texts), as_texts(pairs), False)[0], plan).ragged_ids()
+            return Call(encoder, paired(Side(as_texts(texts)), Side(as_texts(pairs))), plan).ragged_ids()
         if plan.options.keeps_end:
             return Call(encoder, [Side(as_texts(texts))], plan).ragged_ids()
         ids: RaggedIds = encoder.engine.encode(as_texts(texts), plan.limit, plan.frame)

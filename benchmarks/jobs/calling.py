@@ -1,0 +1,73 @@
+"""The whole call beside `transformers`, on the same options. Each is warmed with one word before the clock starts."""
+
+import functools
+import itertools
+import zlib
+
+import numpy as np
+
+from benchmarks import corpus
+from benchmarks.harness import Job
+from benchmarks.jobs.tokenizing import MODELS
+
+BATCH = 1000  # What `datasets.map` hands a tokenizer.
+PADDED = {"padding": "max_length", "truncation": True}
+WINDOWS = {"max_length": 128, "stride": 32, "truncation": True, "return_overflowing_tokens": True}
+ANSWERING = {**WINDOWS, **PADDED, "max_length": 384, "stride": 128, "truncation": "only_second"}
+CASES = {
+    "pairs": (lambda texts: (texts, texts[::-1]), {**PADDED, "max_length": 256}),
+    "stride": (lambda texts: (texts,), {**PADDED, **WINDOWS}),
+    "offsets": (lambda texts: (texts,), {**PADDED, "max_length": 256, "return_offsets_mapping": True}),
+    "questions": (
+        lambda texts: ([text[:60] for text in texts[::-1]], texts),
+        {**ANSWERING, "return_offsets_mapping": True},
+    ),
+    "words": (
+        lambda texts: ([text.split()[:40] for text in texts],),
+        {**PADDED, "max_length": 64, "is_split_into_words": True},
+    ),
+}
+DOCUMENTS = 6000
+
+
+def ours():
+    import gristmill
+
+    return gristmill.Tokenizer.from_pretrained(MODELS["bert"])
+
+
+def transformers():
+    import transformers
+
+    return transformers.AutoTokenizer.from_pretrained(MODELS["bert"])
+
+
+def checksum(inputs):
+    return [zlib.crc32(np.asarray(inputs[name], np.int64)) for name in sorted(inputs)]
+
+
+def calls(load, case, tensors, run):
+    make_arguments, options = CASES[case]
+    documents, tokenizer = corpus.documents("prose")[:DOCUMENTS], load()
+    call = functools.partial(tokenizer, return_tensors=tensors, **options)
+    call(*make_arguments(["word"]))
+    sums = []
+    for first in range(0, DOCUMENTS, BATCH):
+        arguments = make_arguments(documents[first : first + BATCH])
+        with run:
+            inputs = call(*arguments)
+        sums += checksum(inputs)
+        with run:
+            del inputs
+    return zlib.crc32(np.array(sums))
+
+
+JOBS = [
+    Job(
+        f"call/{case}/{tensors or 'lists'}",
+        functools.partial(calls, ours, case, tensors),
+        {"transformers": functools.partial(calls, transformers, case, tensors)},
+        amount=lambda: (DOCUMENTS, "samples"),
+    )
+    for case, tensors in itertools.product(CASES, ("np", None))
+]
