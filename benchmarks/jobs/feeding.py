@@ -1,7 +1,7 @@
 """Shuffled batches as torch tensors, from files in the page cache.
 
 The clock covers making the loader and running it for some epochs. The outputs are compared on one more epoch,
-through sums that do not depend on the order.
+through sums that do not depend on the order. The slow peers run only some batches.
 """
 
 import functools
@@ -19,7 +19,8 @@ LM_BATCH, SEQ_LEN = 32, 1024
 FLOAT_ROWS, FLOAT_WIDTH = 100_000, 1500
 IRIS_BATCH, IRIS_EPOCHS = 16, 3000
 MEASURES = ["a", "b", "c", "d"]
-EPOCHS = {"documents": 20, "sentences": 5, "text": 20, "floats": 10}
+EPOCHS = {"documents": 20, "sentences": 2, "text": 20, "floats": 10}
+TIMED_BATCHES = 800
 
 
 def build_tokens(name):
@@ -43,23 +44,49 @@ def mapped(name):
     return np.asarray(np.load(FOLDER / f"{name}.npy", mmap_mode="r"))
 
 
-def timed(make, epochs, total, share=1.0):
+def timed(make, epochs, total):
     """`make()` returns something that gives a new epoch each time it is looped over."""
 
     def contender(run):
-        import torch
-
-        torch.set_num_threads(1)
-        next(iter(make()))  # Imports and kernels.
-        run.share = share
+        next(iter(_with_one_torch_thread(make)))  # Imports and kernels.
         with run:
             loader = make()
-            for _ in range(round(epochs * share)):
+            for _ in range(epochs):
                 for _ in loader:
                     pass
         return np.sum([total(batch) for batch in loader], axis=0).tolist()
 
     return contender
+
+
+def sampled(make, epochs, total, epoch_batches, summed=200):
+    """For a slow peer: some batches, timed once it is running, and an estimate of an epoch's sums."""
+
+    def contender(run):
+        loader = _with_one_torch_thread(make)
+        totals = [total(batch) for batch in itertools.islice(loader, summed)]
+        batches = iter(loader)
+        next(batches)
+        run.share = TIMED_BATCHES / (epochs * epoch_batches())
+        with run:
+            for _ in range(TIMED_BATCHES):
+                next(batches)
+        return {"about": (np.mean(totals, axis=0) * epoch_batches()).tolist()}
+
+    return contender
+
+
+def _with_one_torch_thread(make):
+    import torch
+
+    torch.set_num_threads(1)
+    return make()
+
+
+def sums_agree(own, other, tolerance=0.0):
+    if isinstance(other, dict):
+        other, tolerance = other["about"], 0.05
+    return other is None or np.allclose(own, other, rtol=tolerance)
 
 
 class Epochs:
@@ -146,17 +173,23 @@ def padded_job(name):
     def total(batch):
         return [len(batch["input_ids"]), int(batch["attention_mask"].sum()), int(batch["input_ids"].sum())]
 
-    def contender(make, *arguments, slow=False):
-        return timed(functools.partial(make, name, *arguments), EPOCHS[name], total, 1 / EPOCHS[name] if slow else 1)
+    def rows():
+        return len(mapped(f"{name}-offsets")) - 1
+
+    def whole(make, *arguments):
+        return timed(functools.partial(make, name, *arguments), EPOCHS[name], total)
+
+    def slow(make, *arguments):
+        return sampled(functools.partial(make, name, *arguments), EPOCHS[name], total, lambda: rows() / BATCH)
 
     peers = {
-        "numpy index matrix": contender(numpy_padded, False),
-        "numpy sliding windows": contender(numpy_padded, True),
-        "grain": contender(grain_padded, slow=True),
-        **{f"datasets, {n} workers": contender(datasets_padded, n, slow=True) for n in (0, 2)},
+        "numpy index matrix": whole(numpy_padded, False),
+        "numpy sliding windows": whole(numpy_padded, True),
+        "grain": slow(grain_padded),
+        **{f"datasets, {n} workers": slow(datasets_padded, n) for n in (0, 2)},
     }
-    amount = lambda: (EPOCHS[name] * (len(mapped(f"{name}-offsets")) - 1), "rows")  # noqa: E731
-    return Job(f"feed-{name}", contender(ours, BATCH), peers, functools.partial(build_tokens, name), amount=amount)
+    prepare, amount = functools.partial(build_tokens, name), lambda: (EPOCHS[name] * rows(), "rows")
+    return Job(f"feed-{name}", whole(ours, BATCH), peers, prepare, sums_agree, amount)
 
 
 def window_count():
@@ -227,13 +260,21 @@ def memcpy(run):
 
 
 def text_job():
-    def contender(make, share=1.0):
-        return timed(make, EPOCHS["text"], lambda batch: [batch[0].numel(), int(batch[1].sum())], share)
+    def total(batch):
+        return [batch[0].numel(), int(batch[1].sum())]
+
+    def contender(make):
+        return timed(make, EPOCHS["text"], total)
+
+    def slow(make, workers):
+        # It shuffles within one chunk at a time, so only a whole epoch has the usual sums.
+        batches = lambda: window_count() / LM_BATCH  # noqa: E731
+        return sampled(functools.partial(make, workers), EPOCHS["text"], total, batches, summed=None)
 
     peers = {
         "memmap loop": contender(memmap_loop),
         "numpy sliding windows": contender(numpy_windows),
-        **{f"litdata, {n} workers": contender(functools.partial(litdata_windows, n), 0.1) for n in (0, 2)},
+        **{f"litdata, {n} workers": slow(litdata_windows, n) for n in (0, 2)},
         "memcpy": memcpy,
     }
     return Job(
@@ -242,7 +283,7 @@ def text_job():
         peers,
         build_text,
         # Each cuts the text at other places, and leaves out another remainder.
-        agree=lambda one, other: other is None or np.allclose(one, other, rtol=0.005),
+        agree=functools.partial(sums_agree, tolerance=0.005),
         amount=lambda: (EPOCHS["text"] * window_count() * SEQ_LEN * 16 / 1e9, "GB"),
     )
 

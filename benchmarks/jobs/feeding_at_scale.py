@@ -1,7 +1,6 @@
 """Batches from 100 million short rows, sorted into 100 classes: 4.5 GB, which is too much to shuffle whole."""
 
 import collections
-import itertools
 import os
 
 import numpy as np
@@ -11,7 +10,6 @@ from benchmarks.jobs import feeding
 
 FOLDER = feeding.FOLDER / "large"
 ROWS, CLASSES = 100_000_000, 100
-ROWS_READ = 20_000_000  # One window.
 
 
 class Made:
@@ -76,19 +74,22 @@ def first_batch(run, *arguments, resume=False, cold=False, **options):
     running.close()
 
 
-def one_window(run, cold=False):
+def one_epoch(run, cold=False):
     if cold:
         forget_pages()
     with run:
-        collections.deque(itertools.islice(loader(feeding.BATCH), ROWS_READ // feeding.BATCH), 0)
+        collections.deque(loader(feeding.BATCH), 0)
 
 
 def read_in_order(run):
-    """What the disk can do: as many bytes, with no shuffle and no batches."""
+    """What the disk can do, with no shuffle and no batches."""
     forget_pages()
+    buffer = bytearray(1 << 20)
     with run:
-        for shard in shards()[: len(shards()) * ROWS_READ // ROWS]:
-            shard.read_bytes()
+        for shard in shards():
+            with shard.open("rb", buffering=0) as file:
+                while file.readinto(buffer):
+                    pass
 
 
 def epochs(run, count):
@@ -110,13 +111,13 @@ JOBS = [
         build,
     ),
     Job("large-cold-start", lambda run: first_batch(run, 64, resume=True, cold=True), prepare=build, warm_up=False),
-    Job("large-cached", one_window, prepare=build, amount=lambda: (ROWS_READ, "rows")),
+    Job("large-cached", one_epoch, prepare=build, amount=lambda: (ROWS, "rows"), warm_up=False),
     Job(
         "large-cold",
-        lambda run: one_window(run, cold=True),
+        lambda run: one_epoch(run, cold=True),
         {"reading the files in order": read_in_order},
         build,
-        amount=lambda: (ROWS_READ, "rows"),
+        amount=lambda: (ROWS, "rows"),
         warm_up=False,
     ),
     Job(

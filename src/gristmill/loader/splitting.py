@@ -46,7 +46,9 @@ def _test_rows(test: object, rows: int) -> int:
 def _document_hashes(view: View, by: str | None) -> list[Hashes]:
     if by is not None and (by != "path" or by in view.schema.names):
         return _column_hashes(view, by)
-    return [mix(hash_values(o.names)[o.file], o.record if by is None else 0) for o in view.origins()]
+    # A source whose records are pages or windows of a file says so.
+    by_file = by is not None or "documents" in view.manifest.attachments
+    return [mix(hash_values(o.names)[o.file], 0 if by_file else o.record) for o in view.origins()]
 
 
 def _column_hashes(view: View, column: str) -> list[Hashes]:
