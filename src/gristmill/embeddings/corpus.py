@@ -58,7 +58,9 @@ def as_pipeline(corpus: Any, column: str) -> Pipeline:
 def is_column(corpus: Any) -> bool:
     """Whether it is documents in memory that can be sliced, and not batches or rows."""
     if isinstance(corpus, list | tuple):
-        return not any(isinstance(item, Mapping) or _is_batch(item) for item in corpus if type(item) is not str)
+        if set(map(type, corpus)) <= {str, type(None), float}:
+            return True
+        return not any(isinstance(item, Mapping | np.ndarray) or is_frame(item) or _is_batch(item) for item in corpus)
     if getattr(corpus, "ndim", 1) != 1 or is_frame(corpus):
         return False
     return hasattr(corpus, "__array__")

@@ -2,7 +2,7 @@
 
 import collections
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from gristmill.embeddings.corpus import as_pipeline, is_column, plain_words, word_ids
 from gristmill.embeddings.stored import StoredWords
 from gristmill.errors import check_count
-from gristmill.flow.splits import GuessFailedError, Split, Stream, Survey, SurveyContext
+from gristmill.flow.splits import GuessFailedError, Split, SurveyContext
 from gristmill.flow.steps import CorpusStep, Step
 from gristmill.native.strings import LENGTH
 from gristmill.native.threads import parallel_map, thread_count, thread_limit
@@ -19,6 +19,7 @@ from gristmill.runner.reporter import Reporter
 from gristmill.runner.stages import Stage, plan
 from gristmill.steps.tokenizing import TokenizeOptions
 from gristmill.steps.words import documents_in, splitting_steps
+from gristmill.tokenizer.words.packed import pack
 from gristmill.tokenizer.words import WordCounts, Words
 from gristmill.tokenizer.words.documents import Documents, refuse_sentences
 from gristmill.tokenizer.words.table import Task, WordTable, tasks_of
@@ -49,7 +50,7 @@ def count_words(
             view = as_pipeline(corpus, column).tokenize(words, column).build(workers=workers, quiet=quiet)._view
         if view is not None:
             stored = StoredWords(view)
-            return WordCounts.ranked(stored.words, stored.count())
+            return WordCounts.of(pack(stored.words), stored.count())
         tally = _Tally(words, column)
         if is_column(corpus) and not callable(words.split):
             tally.add_column(corpus)
@@ -59,8 +60,9 @@ def count_words(
                 tally = _Tally(words, column)
                 tally.add_pipeline(read(pipeline.build(workers=workers, quiet=quiet)), quiet=True)
         table = tally.merged()
-    refuse_sentences(sum(tally.sentences), int(table.counts.sum()))
-    return WordCounts.ranked(table.words, table.counts, words.min_count, words.max_size)
+        counts = table.counts.copy()
+        refuse_sentences(sum(tally.sentences), int(counts.sum()))
+        return WordCounts.of(table.words, counts, words.min_count, words.max_size)
 
 
 class _NeedsBuildError(Exception):
@@ -104,7 +106,7 @@ class _Tally:
                 advance(split.weight, False)
 
             try:
-                _on_all_threads(_splits(survey), add)
+                _on_all_threads(survey.splits(), add)
             except (_NeedsBuildError, GuessFailedError):
                 return False
         return True
@@ -138,11 +140,6 @@ class _Tally:
 
 def _are_plain(steps: Iterable[Any]) -> bool:
     return all(isinstance(step, Step) and not isinstance(step, CorpusStep) for step in steps)
-
-
-def _splits(survey: Survey) -> Iterator[Split]:
-    for piece in survey.pieces:
-        yield from piece.splits() if isinstance(piece, Stream) else [piece]
 
 
 def _in_pairs(tables: list[WordTable]) -> list[WordTable]:

@@ -16,7 +16,8 @@ from gristmill.errors import GristmillError, check_choice, check_count
 from gristmill.loader.shuffling import seed_key
 from gristmill.native.float_rows import EXPONENT, LANES, MANTISSA, new_matrix
 from gristmill.native.threads import parallel_map, thread_count
-from gristmill.tokenizer.words.ordering import ranking
+from gristmill.tokenizer.words import WordCounts
+from gristmill.tokenizer.words.packed import pack
 
 LARGEST_VECTOR, MOST_NEGATIVES = 10_000, 1000
 # A task is long enough to be worth a call, and short enough for threads to end together and for Ctrl-C to be quick.
@@ -67,10 +68,10 @@ class Model:
     def __init__(self, stored: StoredWords, settings: Settings) -> None:
         self._stored, self._settings = stored, settings
         counts = stored.count()
-        ids = np.flatnonzero(counts >= max(settings.min_count, 1))
-        if not len(ids):
+        kept = WordCounts.of(pack(stored.words), counts, settings.min_count).to_arrow()
+        if not len(kept):
             raise GristmillError(_why_empty(stored, settings))
-        ids = ids[ranking(stored.words.take(ids), counts[ids])]
+        ids = stored.tokenizer.vocabulary.table.find(pack(kept["word"])) - 1
         self.words, self.counts = stored.words.take(ids), counts[ids]
         self._sampler = new_sampler(len(counts), ids, self.counts, settings.sample, settings.ns_exponent)
         self.losses: list[float] = []

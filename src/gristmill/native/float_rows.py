@@ -13,7 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from gristmill.native.vectors import BLOCK, I1, I8, I32, I64, Emitter, instruction
+from gristmill.native.aligning import aligned
+from gristmill.native.vectors import I1, I8, I32, I64, Emitter, instruction
 
 LANES = 16
 FLOAT = ir.FloatType()
@@ -30,8 +31,7 @@ RATE, MANTISSA, EXPONENT = range(3)
 
 
 def new_matrix(rows: int, width: int) -> NDArray[np.float32]:
-    cells = np.zeros(rows * width + LANES, np.float32)
-    return cells[-cells.ctypes.data % BLOCK // cells.itemsize :][: rows * width].reshape(rows, width)
+    return aligned(np.zeros, rows * width, np.float32).reshape(rows, width)
 
 
 class RowInstructions(NamedTuple):

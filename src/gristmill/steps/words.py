@@ -24,6 +24,7 @@ from gristmill.store.view import View
 from gristmill.tokenizer.arrays import Ids, Integers
 from gristmill.tokenizer.words import Words
 from gristmill.tokenizer.words.documents import Documents, call_split, number_documents, refuse_sentences
+from gristmill.tokenizer.words.packed import pack
 from gristmill.tokenizer.words.table import WordTable
 from gristmill.tokenizer.words.tokenizer import AbsentSplit, Split
 from gristmill.tokenizer.words.vocabulary import NO_ID
@@ -129,19 +130,21 @@ class CountWords(_WordStep, CorpusStep):
         table = WordTable(rows.table.nbytes)
         numbers, offsets = number_documents(table, documents, learn=True)
         summary = pa.table(
-            {"word": table.words, "count": table.counts}, metadata={"sentences": str(documents.sentences)}
+            {"word": table.words.to_arrow(), "count": table.counts}, metadata={"sentences": str(documents.sentences)}
         )
         column = pa.LargeListArray.from_arrays(offsets, numbers)
         return replace(with_ids(rows, [name], {NUMBERS: column}, keep_text=self._keeps(name)), summary=summary)
 
     def merge(self, summaries: Iterator[pa.Table]) -> Step:
         table, sentences = WordTable(), 0
-        special = len(table.find(self._words.special_tokens, learn=True))
         for summary in summaries:
-            table.add(summary["word"], summary["count"].to_numpy())
+            table.add(pack(summary["word"]), summary["count"].to_numpy())
             sentences += int(summary.schema.metadata[b"sentences"])
-        refuse_sentences(sentences, int(table.counts.sum()) - special)
-        return FinishWords(self._words.fitted_to(table.words[special:], table.counts[special:]), self._options)
+        counts = table.counts.copy()
+        refuse_sentences(sentences, int(counts.sum()))
+        special = table.find(pack(pa.array(self._words.special_tokens, pa.large_string())))
+        counts[special[special > 0] - 1] = 0
+        return FinishWords(self._words.fitted_to(table.words, counts), self._options)
 
 
 class EncodeWords(_WordStep):
@@ -189,7 +192,7 @@ class EncodeWords(_WordStep):
 class FinishWords(EncodeWords):
     def apply(self, rows: Rows) -> Rows:
         assert rows.summary is not None
-        found = self._words.vocabulary.table.find(rows.summary["word"]).astype(np.int32)
+        found = self._words.vocabulary.table.find(pack(rows.summary["word"])).astype(np.int32)
         unknown_id = self._words.unk_token_id
         ids = np.insert(np.where(found, found - 1, NO_ID if unknown_id is None else unknown_id), 0, 0)
         lists = rows.table[NUMBERS]

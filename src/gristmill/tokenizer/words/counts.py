@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from gristmill.tokenizer.arrays import Integers
-from gristmill.tokenizer.words.ordering import ranking
+from gristmill.tokenizer.words.ordering import ranked
+from gristmill.tokenizer.words.packed import Packed
 
 
 class WordCounts(Mapping[str, int]):
@@ -20,12 +21,10 @@ class WordCounts(Mapping[str, int]):
         self._words, self._counts = words, counts
 
     @classmethod
-    def ranked(cls, words: pa.Array, counts: Integers, min_count: int = 1, max_size: int | None = None) -> Self:
-        if len(counts) and counts.min() < min_count:
-            kept = np.flatnonzero(counts >= min_count)
-            words, counts = words.take(kept), counts[kept]
-        order = ranking(words, counts)[:max_size]
-        return cls(words.take(order), counts[order])
+    def of(cls, words: Packed, counts: Integers, min_count: int = 1, max_size: int | None = None) -> Self:
+        """From distinct words in any order."""
+        ordered, counts = ranked(words, np.require(counts, np.int64, "CW"), max(min_count, 1))
+        return cls(ordered[:max_size], counts[:max_size])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._words, self._counts)

@@ -1,61 +1,102 @@
 """The hash table of distinct words, as kernels see it. Unlike the cache of pieces, it is exact and forgets nothing.
 
-Words are numbered from 1 as they first appear, so the common ones lie together. A slot holds only a number.
+Words are numbered from 1 as they first appear, so the entries of the common ones lie together. A slot holds a number
+in the bits that can index the slots, and in the others a *tag* from the word's hash. So a search reads one bucket of
+slots and, nearly always, only the right entry.
 """
 
 # mypy: disable-error-code="no-any-return"
 
 from typing import NamedTuple
 
+from gristmill.native.searching import BUCKET, matching_slots
 from gristmill.native.bytes import append_bytes
 from gristmill.native.jit import helper, inlined, kernel
-from gristmill.native.vectors import keep_apart, load_word, lowest_bit, prefetch, store_pair, store_word
+from gristmill.native.vectors import (
+    keep_apart,
+    load_word,
+    lowest_bit,
+    prefetch,
+    store_pair,
+    store_word,
+    without_lowest_bit,
+)
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, Positions, Words, int64, uint64
-from gristmill.tokenizer.cache import MIX, SHORT_BYTES, TOP_BYTE, Key, home_slot, short_key
+from gristmill.tokenizer.cache import MIX, SHORT_BYTES, STIR, TOP_BYTE, Key, short_key
 
 ABSENT = 0  # The number of a word that is not there. Its entry matches no key.
 ENTRY_WORDS = 4
 KEY_LOW, KEY_HIGH, COUNT, END = range(ENTRY_WORDS)  # END is where the word's text ends, and the next one's begins.
 LONG = uint64(SHORT_BYTES + 1) << TOP_BYTE
 BATCH = 256
+HASHES, LISTED, SCRATCH_WORDS = 2 * BATCH, 3 * BATCH, 4 * BATCH  # A batch's scratch space begins with its keys.
+AHEAD = 16
+RECENT_BITS = 15
+HALF = uint64(32)
 
 
 class Entries(NamedTuple):
-    slots: Ids  # A power of two of them.
+    slots: Ids  # A power of two of them, at least twice the entries.
+    recent: Words  # Half a hash and a number. Small enough to stay in a core's cache, which the slots are not.
     fields: Words
     text: Bytes
     size: Integers  # The last number so far.
 
 
-@inlined
+@kernel
 def number_words(
-    table: Entries, learns: bool, text: Bytes, starts: Positions, ends: Positions, keys: Words, numbers: Ids
+    table: Entries,
+    learns: bool,
+    text: Bytes,
+    starts: Positions,
+    ends: Positions,
+    weights: Integers,
+    scratch: Words,
+    numbers: Ids,
 ) -> None:
-    """Give each word its number. A table that `learns` counts it, and must have room for it.
+    """Give each word its number. A table that `learns` must have room for it, and counts it once or by its weight.
 
-    Each pass over a batch fetches the memory that the next needs.
+    Each pass over a batch fetches the memory that the next needs, and only the last has branches to mispredict.
     """
-    slots, fields, bits = table.slots, table.fields, lowest_bit(len(table.slots))
     for first in range(0, len(numbers), BATCH):
-        count = uint64(min(BATCH, len(numbers) - first))
-        lefts, rights, found = starts[first:], ends[first:], numbers[first:]
-        for i in range(count):
-            low, high = _key(text, int64(lefts[i]), int64(rights[i]) - int64(lefts[i]))
-            store_pair(keys, i + i, low, high)
-        for i in range(count):
-            found[i] = home_slot(keys[i + i], keys[i + i + uint64(1)], bits)
-        for i in range(count):
-            found[i] = slots[found[i]]
-        for i in range(count):
-            prefetch(fields, ENTRY_WORDS * int64(found[i]))
-        i = _pass_hits(fields, keys, found, 0, int64(count))
-        while i < int64(count):
-            key = load_word(keys, 2 * i), load_word(keys, 2 * i + 1)
-            found[i] = _find(table, learns, key, text, int64(lefts[i]), int64(rights[i]))
-            i = _pass_hits(fields, keys, found, i + 1, int64(count))
-        if learns:
-            for i in range(count):
-                fields[uint64(ENTRY_WORDS * int64(found[i]) + COUNT)] += uint64(1)
+        lefts, rights, found = starts[first:], ends[first:], numbers[first : first + BATCH]
+        others = _try_recent(table.recent, text, lefts, rights, scratch, found)
+        _guess(table, learns, scratch, others, found)
+        misses = _confirm(table.fields, learns, scratch, found)
+        for miss in range(misses):
+            i = int64(load_word(scratch, LISTED + miss))
+            prefetch(table.text, max(_field(table, int64(found[uint64(i)]), END) - SHORT_BYTES, 0))
+        for miss in range(misses):
+            i = int64(load_word(scratch, LISTED + miss))
+            key = load_word(scratch, 2 * i), load_word(scratch, 2 * i + 1)
+            found[uint64(i)] = _find(table, learns, key, text, int64(lefts[uint64(i)]), int64(rights[uint64(i)]))
+            if learns:
+                _count(table, int64(found[uint64(i)]), 1)
+        for i in range(min(len(found), len(weights) - first)):
+            _count(table, int64(found[i]), weights[first + i] - 1)
+
+
+@inlined
+def _count(table: Entries, number: int, amount: int) -> None:
+    store_word(table.fields, ENTRY_WORDS * number + COUNT, _field(table, number, COUNT) + amount)
+
+
+@helper
+def _try_recent(recent: Words, text: Bytes, starts: Positions, ends: Positions, scratch: Words, found: Ids) -> int:
+    """Note each word's key and hash. Guess the recent ones, list the others, and return how many they are."""
+    keep_apart()
+    others = 0
+    for i in range(len(found)):
+        start = int64(starts[i])
+        low, high = _key(text, start, int64(ends[i]) - start)
+        digest = _hash(low, high)
+        store_pair(scratch, 2 * i, low, high)
+        store_word(scratch, HASHES + i, digest)
+        seen = recent[digest >> uint64(64 - RECENT_BITS)]
+        found[i] = seen
+        store_word(scratch, LISTED + others, i)
+        others += (seen ^ digest << HALF) >> HALF != 0
+    return others
 
 
 @inlined
@@ -66,75 +107,112 @@ def _key(text: Bytes, start: int, size: int) -> Key:
     digest = load_word(text, start + size - 8)
     for at in range(start, start + size - 8, 8):
         digest = (digest ^ digest >> uint64(29)) * MIX + load_word(text, at)
-    return digest, uint64(size) | LONG
+    return digest ^ digest >> uint64(29), uint64(size) | LONG
+
+
+@inlined
+def _hash(low: int, high: int) -> int:
+    mixed = low * STIR + high
+    return (mixed ^ mixed >> uint64(32)) * MIX
+
+
+@inlined
+def _home(slots: Ids, digest: int) -> int:
+    """From the top of the hash. The tag is from its lower half."""
+    return int64(digest >> uint64(64 - lowest_bit(len(slots)))) & -BUCKET
 
 
 @helper
-def _pass_hits(fields: Words, keys: Words, found: Ids, i: int, count: int) -> int:
-    """The next word that is long, or is not the one in its home slot."""
+def _guess(table: Entries, learns: bool, scratch: Words, others: int, found: Ids) -> None:
+    """For each listed word, the first number in its bucket that has its tag."""
     keep_apart()
-    while i < count:
-        entry, high = ENTRY_WORDS * int64(found[uint64(i)]), load_word(keys, 2 * i + 1)
-        difference = (
-            load_word(fields, entry + KEY_LOW) ^ load_word(keys, 2 * i) | load_word(fields, entry + KEY_HIGH) ^ high
-        )
-        if difference | high & LONG:
-            break
-        i += 1
-    return i
+    slots = table.slots
+    for other in range(others):
+        prefetch(slots, _home(slots, load_word(scratch, HASHES + int64(load_word(scratch, LISTED + other)))))
+    for other in range(others):
+        i = int64(load_word(scratch, LISTED + other))
+        digest = load_word(scratch, HASHES + i)
+        home = _home(slots, digest)
+        matches = matching_slots(slots, home, -len(slots), digest)
+        number = int64(slots[uint64(home + (lowest_bit(matches) & BUCKET - 1))]) & (len(slots) - 1) & -(matches != 0)
+        found[uint64(i)] = number
+        prefetch(table.fields, ENTRY_WORDS * number)
+        if learns:
+            table.recent[digest >> uint64(64 - RECENT_BITS)] = (digest << HALF | uint64(number)) * uint64(number != 0)
+
+
+@helper
+def _confirm(fields: Words, learns: bool, scratch: Words, found: Ids) -> int:
+    """Count the short words that were guessed right. List the others, and return how many they are."""
+    keep_apart()
+    misses = 0
+    for i in range(len(found)):
+        entry, low, high = ENTRY_WORDS * int64(found[uint64(i)]), load_word(scratch, 2 * i), load_word(scratch, 2 * i + 1)
+        difference = (load_word(fields, entry + KEY_LOW) ^ low) | (load_word(fields, entry + KEY_HIGH) ^ high)
+        is_hit = difference | high & LONG == 0
+        if learns:
+            store_word(fields, entry + COUNT, load_word(fields, entry + COUNT) + uint64(is_hit))
+        store_word(scratch, LISTED + misses, i)
+        misses += not is_hit
+    return misses
 
 
 @inlined
 def _find(table: Entries, learns: bool, key: Key, text: Bytes, start: int, end: int) -> int:
-    slots, fields = table.slots, table.fields
-    slot = home_slot(key[0], key[1], lowest_bit(len(slots)))
-    while slots[uint64(slot)] != ABSENT:
-        number = int64(slots[uint64(slot)])
-        entry = ENTRY_WORDS * number
-        if load_word(fields, entry + KEY_LOW) == key[0] and load_word(fields, entry + KEY_HIGH) == key[1]:
-            if end - start <= SHORT_BYTES or _same(table.text, _text_end(table, number - 1), text, start, end - start):
+    slots, fields, digest, size = table.slots, table.fields, _hash(key[0], key[1]), end - start
+    bucket, last = _home(slots, digest), len(slots) - 1
+    while True:
+        free = matching_slots(slots, bucket, last, ABSENT)
+        matches = matching_slots(slots, bucket, ~last, digest) & ~free
+        while matches:
+            number, matches = int64(slots[uint64(bucket + lowest_bit(matches))]) & last, without_lowest_bit(matches)
+            same_key = _field(table, number, KEY_LOW) == int64(key[0]) and _field(table, number, KEY_HIGH) == int64(key[1])
+            if same_key and (size <= SHORT_BYTES or _same(table.text, _field(table, number, END), text, end, size)):
                 return number
-        slot = (slot + 1) & (len(slots) - 1)
+        if free:
+            break
+        bucket = (bucket + BUCKET) & last
     if not learns:
         return ABSENT
     number = table.size[0] + 1
-    at = _text_end(table, number - 1)
-    if end - start <= SHORT_BYTES:
+    at = _field(table, number - 1, END)
+    if size <= SHORT_BYTES:
         store_pair(table.text, at, key[0], key[1])
     else:
         append_bytes(table.text, at, text, start, end)
     store_pair(fields, ENTRY_WORDS * number + KEY_LOW, key[0], key[1])
-    store_word(fields, ENTRY_WORDS * number + COUNT, 0)
-    store_word(fields, ENTRY_WORDS * number + END, at + end - start)
-    table.size[0] = slots[uint64(slot)] = number
+    store_pair(fields, ENTRY_WORDS * number + COUNT, 0, at + size)
+    table.size[0], slots[uint64(bucket + lowest_bit(free))] = number, int64(digest) & ~last | number
     return number
 
 
 @inlined
-def _text_end(table: Entries, number: int) -> int:
-    return int64(load_word(table.fields, ENTRY_WORDS * number + END))
+def _field(table: Entries, number: int, field: int) -> int:
+    return int64(load_word(table.fields, ENTRY_WORDS * number + field))
 
 
 @inlined
-def _same(one: Bytes, at: int, other: Bytes, start: int, size: int) -> bool:
-    difference = load_word(one, at + size - 8) ^ load_word(other, start + size - 8)
-    for offset in range(0, size - 8, 8):
-        difference |= load_word(one, at + offset) ^ load_word(other, start + offset)
+def _same(one: Bytes, end: int, other: Bytes, other_end: int, size: int) -> bool:
+    difference = load_word(one, end - size) ^ load_word(other, other_end - size)
+    for back in range(8, size, 8):
+        difference |= load_word(one, end - back) ^ load_word(other, other_end - back)
     return difference == 0
 
 
 @inlined
 def has_room(table: Entries, words: int, size: int) -> bool:
     used = table.size[0]
-    return ENTRY_WORDS * (used + words) < len(table.fields) and _text_end(table, used) + size + 16 <= len(table.text)
+    return ENTRY_WORDS * (used + words) < len(table.fields) and _field(table, used, END) + size + 16 <= len(table.text)
 
 
 @kernel
-def fill_slots(table: Entries) -> None:
-    slots, fields = table.slots, table.fields
-    for number in range(1, table.size[0] + 1):
-        entry = ENTRY_WORDS * number
-        slot = home_slot(fields[entry + KEY_LOW], fields[entry + KEY_HIGH], lowest_bit(len(slots)))
-        while slots[slot] != ABSENT:
-            slot = (slot + 1) & (len(slots) - 1)
-        slots[slot] = number
+def fill_slots(slots: Ids, fields: Words, size: int) -> None:
+    last = len(slots) - 1
+    for number in range(1, size + 1):
+        later = ENTRY_WORDS * min(number + AHEAD, size)
+        prefetch(slots, _home(slots, _hash(fields[later + KEY_LOW], fields[later + KEY_HIGH])))
+        digest = _hash(fields[ENTRY_WORDS * number + KEY_LOW], fields[ENTRY_WORDS * number + KEY_HIGH])
+        slot = _home(slots, digest)
+        while not matching_slots(slots, slot, last, ABSENT):
+            slot = (slot + BUCKET) & last
+        slots[slot + lowest_bit(matching_slots(slots, slot, last, ABSENT))] = int64(digest) & ~last | number

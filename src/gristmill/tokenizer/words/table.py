@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from gristmill.errors import GristmillError
 from gristmill.native.jit import kernel
@@ -12,17 +11,17 @@ from gristmill.native.strings import LENGTH, Spans, copy_utf8, most_utf8_bytes, 
 from gristmill.native.vectors import BLOCK
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, Positions, Words
 from gristmill.tokenizer.cutting import NO_LIMIT, end_of_task, next_cut
-from gristmill.tokenizer.texts import as_texts
-from gristmill.tokenizer.words import entries
-from gristmill.tokenizer.words.entries import BATCH, COUNT, END, ENTRY_WORDS, Entries, has_room, number_words
-from gristmill.tokenizer.words.splitting import GROWTH, Rules, rules_for, scan, simplify
+from gristmill.tokenizer.words.packed import Packed
+from gristmill.native.aligning import aligned
+from gristmill.tokenizer.words.entries import RECENT_BITS, COUNT, END, ENTRY_WORDS, SCRATCH_WORDS, Entries, fill_slots, has_room, number_words
+from gristmill.tokenizer.words.splitting import GROWTH, Rules, scan, simplify
 
 Task = tuple[int, int, int, int]  # From a row and a position in it, to another.
 
 WINDOW_UNITS = 2048
 WINDOW_BYTES = 16 * WINDOW_UNITS
 MOST_WINDOW_BYTES = 1 << 30  # Positions in a window are 32-bit.
-NUMBERS_AT_ONCE = 1 << 17
+NUMBERS_AT_ONCE, WORDS_AT_ONCE = 1 << 17, 1 << 14
 FEWEST_WORDS, MOST_WORDS = 1 << 10, 1 << 30
 SLOTS_PER_WORD = 2
 BYTES_PER_WORD = 16
@@ -33,16 +32,16 @@ class Workspace(NamedTuple):
     text: Bytes
     starts: Positions
     ends: Positions
-    keys: Words
+    scratch: Words
     numbers: Ids
 
 
 def _new_workspace(window: int) -> Workspace:
     """What is staged joins less than WINDOW_UNITS bytes and words that are already there."""
     words = WINDOW_UNITS + window + 2 * BLOCK
-    text, keys = np.empty(words + GROWTH * window, np.uint8), np.empty(2 * BATCH, np.uint64)
+    text, scratch = np.empty(words + GROWTH * window, np.uint8), np.empty(SCRATCH_WORDS, np.uint64)
     starts, ends, numbers = (np.empty(size, np.uint32) for size in (words, words, words + NUMBERS_AT_ONCE))
-    return Workspace(window, text, starts, ends, keys, numbers)
+    return Workspace(window, text, starts, ends, scratch, numbers)
 
 
 def tasks_of(spans: Spans, rules: Rules, units: int) -> Iterator[Task]:
@@ -58,8 +57,14 @@ class WordTable:
 
     def __init__(self, text_bytes: int = 0) -> None:
         """`text_bytes` is a guess at how much text will come."""
-        self._entries = Entries(np.zeros(0, np.uint32), np.array([0, 1 << 63, 0, 0], np.uint64), *_empty_text())
-        self._make_room(max(FEWEST_WORDS, min(int(text_bytes**0.72), 1 << 19)), 0)
+        self._entries = Entries(
+            slots=np.zeros(0, np.uint32),
+            recent=np.zeros(1 << RECENT_BITS, np.uint64),
+            fields=np.array([0, 1 << 63, 0, 0], np.uint64),
+            text=np.empty(0, np.uint8),
+            size=np.zeros(1, np.int64),
+        )
+        self._make_room(max(FEWEST_WORDS, min(int(text_bytes**0.76), 1_000_000)), 0)
 
     def __len__(self) -> int:
         return int(self._entries.size[0])
@@ -69,10 +74,8 @@ class WordTable:
         return self._field(COUNT)[1:]
 
     @property
-    def words(self) -> pa.Array:
-        offsets = self._field(END).copy()
-        text = self._entries.text[: offsets[-1]]
-        return pa.LargeStringArray.from_buffers(len(self), pa.py_buffer(offsets), pa.py_buffer(text))
+    def words(self) -> Packed:
+        return Packed(self._entries.text, self._field(END).copy())
 
     def _field(self, field: int) -> Integers:
         return self._entries.fields.view(np.int64)[field::ENTRY_WORDS][: len(self) + 1]
@@ -98,17 +101,26 @@ class WordTable:
         parts = [part.copy() for part in self.read(rules, spans, task, ends, learn=learn)]
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.uint32), *parts])
 
-    def find(self, words: object, *, learn: bool = False) -> Ids:
-        """The numbers of these words, taken as they are."""
-        texts = as_texts(words)
-        count = len(texts.spans)
-        ends = np.empty(count, np.int64)
-        return self.numbers(rules_for(None, False), texts.spans, (0, 0, count, 0), ends, learn=learn)
+    def find(self, words: Packed) -> Ids:
+        """The numbers of these words."""
+        return self._number(words, None)
 
-    def add(self, words: pa.Array, counts: Integers) -> None:
-        """The words must be distinct."""
-        numbers = self.find(words, learn=True)
-        self._field(COUNT)[numbers] += counts - 1
+    def add(self, words: Packed, counts: Integers) -> Ids:
+        return self._number(words, counts)
+
+    def _number(self, words: Packed, counts: Integers | None) -> Ids:
+        numbers, scratch = np.empty(len(words.offsets) - 1, np.uint32), np.empty(SCRATCH_WORDS, np.uint64)
+        first = 0
+        while first < len(numbers):
+            offsets = words.offsets[first : first + WORDS_AT_ONCE + 1]
+            text, offsets = words.text[offsets[0] :], offsets - offsets[0]
+            offsets = offsets[: max(2, offsets.searchsorted(MOST_WINDOW_BYTES))].astype(np.uint32)
+            part = slice(first, first := first + len(offsets) - 1)
+            if counts is not None:
+                self._make_room(len(offsets), int(offsets[-1]))
+            weights = np.array([] if counts is None else counts[part], np.int64)
+            number_words(self._entries, counts is not None, text, offsets[:-1], offsets[1:], weights, scratch, numbers[part])
+        return numbers
 
     def _make_room(self, words: int, size: int) -> None:
         old, used, filled = self._entries, len(self) + 1, int(self._field(END)[-1])
@@ -120,15 +132,11 @@ class WordTable:
             text[:filled] = old.text[:filled]
             self._entries = old._replace(text=text)
         if capacity * ENTRY_WORDS > len(old.fields):
-            fields = np.empty(ENTRY_WORDS * (capacity + 1), np.uint64)
-            fields = fields[-fields.ctypes.data // 8 % ENTRY_WORDS :][: ENTRY_WORDS * capacity]  # In whole cache lines.
+            fields = aligned(np.empty, ENTRY_WORDS * capacity, np.uint64)
             fields[: ENTRY_WORDS * used] = old.fields[: ENTRY_WORDS * used]
-            self._entries = self._entries._replace(slots=np.zeros(SLOTS_PER_WORD * capacity, np.uint32), fields=fields)
-            entries.fill_slots(self._entries)
-
-
-def _empty_text() -> tuple[Bytes, Integers]:
-    return np.empty(0, np.uint8), np.zeros(1, np.int64)
+            slots = aligned(np.zeros, SLOTS_PER_WORD * capacity, np.uint32)
+            fill_slots(slots, fields, used - 1)
+            self._entries = self._entries._replace(slots=slots, fields=fields)
 
 
 @kernel
@@ -159,6 +167,6 @@ def _read(
             prefetch_text(spans, row, position, position + WINDOW_UNITS)
         if learns and count and not has_room(table, count, filled):
             return first_row, first_position, at, count, filled
-        number_words(table, learns, text, work.starts, work.ends, work.keys, work.numbers[at : at + count])
+        number_words(table, learns, text, work.starts, work.ends, ends[:0], work.scratch, work.numbers[at : at + count])
         at += count
     return row, position, at, 0, unfit

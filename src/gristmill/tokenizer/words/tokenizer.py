@@ -13,6 +13,8 @@ from gristmill.tokenizer.arrays import Integers
 from gristmill.tokenizer.ragged import RaggedIds
 from gristmill.tokenizer.words.counts import WordCounts
 from gristmill.tokenizer.words.documents import Documents, as_documents, call_split, number_documents
+from gristmill.tokenizer.texts import as_texts, to_arrow
+from gristmill.tokenizer.words.packed import Packed, pack
 from gristmill.tokenizer.words.splitting import SPLITS
 from gristmill.tokenizer.words.vocabulary import NO_ID, RowShape, Vocabulary
 
@@ -109,14 +111,14 @@ class Words:
     def bos_token_id(self) -> int | None:
         return self._id_of(self.start)
 
-    def fitted_to(self, words: pa.Array, counts: Integers) -> Self:
+    def fitted_to(self, words: Packed, counts: Integers) -> Self:
         """With the vocabulary that these distinct words get. A special token must have the count 0, or be absent."""
         special = self.special_tokens
         most = None if self.max_size is None else self.max_size - len(special)
-        ranked = WordCounts.ranked(words, counts, max(self.min_count, 1), most).to_arrow()
-        words = pa.concat_arrays([pa.array(special, pa.large_string()), *ranked["word"].chunks])
+        ranked = WordCounts.of(words, counts, self.min_count, most).to_arrow()
+        listed = pa.concat_arrays([pa.array(special, pa.large_string()), *ranked["word"].chunks])
         counts = np.concatenate([np.zeros(len(special), np.int64), ranked["count"].to_numpy()])
-        return replace(self, _vocabulary=Vocabulary(words, counts))
+        return replace(self, _vocabulary=Vocabulary(listed, counts))
 
     @property
     def is_fitted(self) -> bool:
@@ -186,7 +188,7 @@ class Words:
 
     def convert_tokens_to_ids(self, tokens: str | list[str]) -> Any:
         """An unknown word gives `unk_token_id`."""
-        found = self.vocabulary.table.find(tokens).astype(np.int64) - 1
+        found = self.vocabulary.table.find(pack(to_arrow(as_texts(tokens)))).astype(np.int64) - 1
         ids = [self.unk_token_id if index == NO_ID else index for index in found.tolist()]
         return ids[0] if isinstance(tokens, str) else ids
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from gristmill.native.jit import kernel
 from gristmill.tokenizer.arrays import Ids, Integers, uint64
 from gristmill.tokenizer.ragged import RaggedIds, id_type
+from gristmill.tokenizer.words.packed import pack
 from gristmill.tokenizer.words.table import WordTable
 
 NO_ID = -1
@@ -36,7 +37,7 @@ class Vocabulary:
     def table(self) -> WordTable:
         """In which a word's number is its id + 1."""
         table = WordTable()
-        table.find(self.words, learn=True)
+        table.add(pack(self.words), self.counts)
         return table
 
     def ids_by_number(self, unknown_id: int | None) -> Integers:
