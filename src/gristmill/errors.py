@@ -18,6 +18,10 @@ def printable(text: str) -> str:
     return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def import_extra(module: str, extra: str | None = None) -> Any:
     """Import an optional dependency. `extra` names the extra of ours that brings it, if one does."""
     try:

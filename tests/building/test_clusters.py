@@ -58,7 +58,7 @@ gm.read({str(source)!r}).flat_map(slow).build(sys.argv[1], executor=client)
         driver.kill()
     (tmp_path / "slowly").unlink()
     resumed = python("-c", script, out, client.scheduler.address)
-    assert "finished inputs" in resumed.stderr
+    assert "finished input" in resumed.stderr
     python("-c", script, tmp_path / "undisturbed")
     assert shard_names(gm.open(out)) == shard_names(gm.open(tmp_path / "undisturbed"))
 

@@ -1,4 +1,5 @@
 import gc
+import gzip
 import os
 import pty
 import random
@@ -38,7 +39,7 @@ def test_the_command_builds_what_a_model_takes(tmp_path, out):
     reference.enable_truncation(16)
     expected = [encoding.ids for encoding in reference.encode_batch(lines)]
     assert f"4 rows, {sum(map(len, expected))} tokens" in done.stderr
-    assert "1 empty, 1 truncated; reused 0 of 1 shards" in done.stderr
+    assert "1 empty, 1 truncated; reused 0 of 1 shard" in done.stderr
     dataset = gm.open(out)
     assert [list(row["input_ids"]) for row in dataset] == expected
     assert dataset.schema.field("input_ids").type.value_type == pa.uint16()
@@ -56,6 +57,16 @@ def test_shards_do_not_depend_on_workers(big):
     assert all(shard_names(other) == shard_names(first) for other in others)
     assert first.to_arrow()["text"].to_pylist() == lines
     assert first.origin(-1) == ("big.txt", len(lines))
+
+
+def test_compressed_files_that_are_read_at_once_keep_their_order(big, tmp_path, out, capsys):
+    for name, text in ("a", big[0].read_bytes()), ("b", b"small"), ("c", big[0].read_bytes()[-9_000_000:]):
+        (tmp_path / f"{name}.txt.gz").write_bytes(gzip.compress(text, 1))
+    pipeline = gm.read(tmp_path, unit="line")
+    in_turn = shard_names(pipeline.build(workers=0))
+    assert shard_names(pipeline.build(out, workers=3)) == in_turn
+    assert shard_names(pipeline.build(out, workers=3)) == in_turn
+    assert f"reused {len(in_turn)} of {len(in_turn)}" in capsys.readouterr().err
 
 
 def test_datasets_loads_exactly_the_rows_after_a_rebuild(big, out, tmp_path):

@@ -51,6 +51,8 @@ def inlined(function: Function) -> Function:
 def _cached(function: Function, *, nogil: bool) -> Function:
     dispatcher = numba.njit(nogil=nogil, no_cfunc_wrapper=True, **OPTIONS)(_name_by_closure(function))
     dispatcher._cache = _MachineCodeCache(function)
+    # Numba would first import every package that extends it, which takes longer than loading our kernels.
+    dispatcher._compilation_chain_init_hook = lambda: None
     return cast(Function, dispatcher)
 
 

@@ -1,6 +1,7 @@
 """A hash of one of our modules and of all that it imports from us, for keying what its code produced."""
 
 import functools
+import os
 import re
 from pathlib import Path
 
@@ -18,14 +19,21 @@ def source_stamp(module: str) -> str:
         name = pending.pop()
         if name not in sources and (source := _source(name)) is not None:
             sources[name] = source
-            for package, names in OWN_IMPORT.findall(source):
-                pending.append(package.decode())
-                pending += [b".".join((package, item)).decode() for item in re.findall(rb"\w+", names)]
+            pending += _imports(source)
     return xxhash.xxh3_128_hexdigest(b"\0".join(sources[name] for name in sorted(sources)))
 
 
 @functools.cache
+def _imports(source: bytes) -> list[str]:
+    """Each imported name may be a module too."""
+    found = []
+    for package, names in OWN_IMPORT.findall(source):
+        found += [package, *(package + b"." + name for name in re.findall(rb"\w+", names))]
+    return [name.decode() for name in found]
+
+
+@functools.cache
 def _source(module: str) -> bytes | None:
-    stem = SOURCE_ROOT.joinpath(*module.split("."))
-    files = (path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file())
-    return next((path.read_bytes() for path in files), None)
+    stem = os.path.join(SOURCE_ROOT, *module.split("."))
+    files = filter(os.path.isfile, (f"{stem}.py", os.path.join(stem, "__init__.py")))
+    return next((Path(file).read_bytes() for file in files), None)

@@ -1,5 +1,6 @@
 """The lines that end a build."""
 
+from gristmill.errors import counted
 from gristmill.flow.types import type_name
 from gristmill.runner.reporter import amount_text, duration_text
 from gristmill.runner.stage_run import Tally
@@ -27,15 +28,15 @@ def counts_text(view: View) -> str:
 
 
 def build_summary(view: View, name: str, tally: Tally, seconds: float) -> str:
-    tokens = f", {token_count(view):,} tokens" if "input_ids" in view.schema.names else ""
+    tokens = f", {counted(token_count(view), 'token')}" if "input_ids" in view.schema.names else ""
     size = amount_text(sum(entry.size for entry in view.manifest.shards), "bytes")
     columns = [f"{field.name} ({type_name(field.type)})" for field in view.schema]
     more = f" and {len(columns) - COLUMNS_SHOWN:,} more" if len(columns) > COLUMNS_SHOWN else ""
-    reused = f"reused {tally.shards_reused:,} of {tally.shards_reused + tally.shards_made:,} shards"
+    reused = f"reused {tally.shards_reused:,} of {counted(tally.shards_reused + tally.shards_made, 'shard')}"
     if tally.units_adopted:
-        reused += f", and {tally.units_adopted:,} finished inputs of others"
+        reused += f", and {counted(tally.units_adopted, 'finished input')} of the others"
     lines = [
-        f"Built {name} in {duration_text(seconds)}: {len(view):,} rows{tokens}, {size}.",
+        f"Built {name} in {duration_text(seconds)}: {counted(len(view), 'row')}{tokens}, {size}.",
         f"  Columns: {', '.join(columns[:COLUMNS_SHOWN]) or 'none'}{more}",
         f"  {'; '.join(filter(None, [counts_text(view), reused]))}",
     ]

@@ -12,6 +12,7 @@ from gristmill.flow.rows import Failure
 from gristmill.flow.splits import GuessFailedError, Source, Split, Stream, Survey, SurveyContext
 from gristmill.flow.steps import AnyStep, CorpusStep, Step
 from gristmill.flow.types import common_schema
+from gristmill.native.threads import cpu_count
 from gristmill.runner import changes
 from gristmill.runner.failures import build_error
 from gristmill.runner.reporter import Reporter
@@ -21,6 +22,8 @@ from gristmill.runner.workers import hire
 from gristmill.store.folder import Folder, last_manifest
 from gristmill.store.manifest import SHARDS, Entry, Manifest
 from gristmill.store.shard import Shard, checksum_in
+
+MOST_READERS = 16  # Each holds a split or two in memory.
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,8 @@ class _Build:
                 settings.on_shard if final else None,
                 may_stop_early=not settings.skip_failures,
             )
-            placed = run.over(pieces)
+            readers = cpu_count() if settings.workers is None else settings.workers
+            placed = run.over(pieces, min(max(1, readers), MOST_READERS))
         self.tally += run.tally
         self.streams |= run.streams
         self.made |= {shard.name for shard, *_ in placed}

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from gristmill.errors import GristmillError
+from gristmill.errors import GristmillError, counted
 from gristmill.flow.rows import Failure, failures_to_table
 from gristmill.store.files import replacing
 from gristmill.store.folder import FAILURES, Folder
@@ -36,7 +36,7 @@ def build_error(folder: Folder, failures: Iterable[Failure], *, stopped_early: b
             record = {**origin._asdict(), "step": step, "error": error, "traceback": traceback}
             file.write(json.dumps(record).encode() + b"\n")
             kept += [failure] * (count <= FAILURES_KEPT)
-    inputs = f"{count:,} input{'s' * (count != 1)}"
+    inputs = counted(count, "input")
     lines = [f"The build stopped early, as its first {inputs} all failed." if stopped_early else f"{inputs} failed."]
     lines += describe(kept[:FAILURES_SHOWN])
     if count > FAILURES_SHOWN:

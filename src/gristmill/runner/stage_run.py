@@ -9,6 +9,7 @@ from gristmill.flow.rows import Failure, Rows
 from gristmill.flow.splits import Split, Stream
 from gristmill.runner.failures import build_error
 from gristmill.runner.finished import stale_units, write_donor_index
+from gristmill.runner.interleaving import interleaved
 from gristmill.runner.jobs import Job
 from gristmill.runner.scheduler import EverythingFailsError, Scheduler
 from gristmill.runner.stages import Placed, Stage
@@ -32,6 +33,7 @@ class Tally:
 class _Slot(NamedTuple):
     """What is kept of a split once its rows can go."""
 
+    piece: int
     key: str
     first: int | None
     position: int
@@ -70,11 +72,12 @@ class StageRun:
         self._failing_splits: list[tuple[Split, Shard]] = []
         self._scheduler: Scheduler | None = None
 
-    def over(self, pieces: Iterable[Split | Stream]) -> list[Placed]:
+    def over(self, pieces: Iterable[Split | Stream], readers: int) -> list[Placed]:
+        # Whoever is told of shards needs their final places, which are known only if streams are read in turn.
+        readers = 1 if self._on_shard else readers
         try:
-            for piece in pieces:
-                for split in self._splits_to_read(piece) if isinstance(piece, Stream) else [piece]:
-                    self._add(split)
+            for number, split in interleaved(self._unrecalled(pieces), readers):
+                self._add(number, split)
             if self._scheduler:
                 self._scheduler.drain()
                 self.tally.units_adopted = self._scheduler.adopted
@@ -84,33 +87,39 @@ class StageRun:
             if self._scheduler:
                 self._scheduler.close()
         placed: list[Placed] = []
-        for key, first, position in self._slots:
+        for _, key, first, position in sorted(self._slots, key=lambda slot: slot.piece):
             shard = self._shards[key]
             assert shard is not None
             placed.append(Placed(shard, placed[-1].first + placed[-1].shard.span if first is None else first, position))
         return placed
 
-    def _splits_to_read(self, stream: Stream) -> Iterator[Split]:
+    def _unrecalled(self, pieces: Iterable[Split | Stream]) -> Iterator[tuple[int, Split | Iterator[Split]]]:
+        for number, piece in enumerate(pieces):
+            if isinstance(piece, Split):
+                yield number, piece
+            elif not self._recall(number, piece):
+                self.streams[piece.key] = seen = []
+                yield number, _noting(piece, seen)
+
+    def _recall(self, number: int, stream: Stream) -> bool:
+        """Place the stream's shards without reading it, if the last build left them all."""
         manifest = self._folder.manifest
         known: Any = manifest.build["streams"].get(stream.key) if manifest and self._same_root else None
         recalled = [_RecalledSplit(*split) for split in known or ()]
         shards = [self._finished_shard(split, self._stage.key_for(split), confirm=False) for split in recalled]
-        if known and all(shards):
-            self.streams[stream.key] = known
-            for split, shard in zip(recalled, shards, strict=True):
-                self._place(split, self._stage.key_for(split), shard)
-            self._advance(stream.weight, True)
-            return
-        self.streams[stream.key] = seen = []
-        for read in stream.splits():
-            seen.append((read.key, read.first))
-            yield read
+        if not (known and all(shards)):
+            return False
+        self.streams[stream.key] = known
+        for split, shard in zip(recalled, shards, strict=True):
+            self._place(number, split, self._stage.key_for(split), shard)
+        self._advance(stream.weight, True)
+        return True
 
-    def _add(self, split: Split) -> None:
+    def _add(self, number: int, split: Split) -> None:
         key = self._stage.key_for(split)
         repeated = key in self._shards
         shard = None if repeated else self._finished_shard(split, key, confirm=True)
-        self._place(split, key, shard)
+        self._place(number, split, key, shard)
         if repeated or shard:
             self._advance(split.weight, True)
             return
@@ -121,9 +130,9 @@ class StageRun:
         scheduler.any_success |= self.tally.shards_reused > 0
         scheduler.submit(Job(split, key, distrusted))
 
-    def _place(self, split: Split, key: str, shard: Shard | None) -> None:
+    def _place(self, number: int, split: Split, key: str, shard: Shard | None) -> None:
         self._indices.setdefault(key, len(self._slots))
-        self._slots.append(_Slot(key, split.first, split.position))
+        self._slots.append(_Slot(number, key, split.first, split.position))
         if shard:
             self.tally.shards_reused += 1
             self._announce(key, shard)
@@ -184,3 +193,9 @@ class StageRun:
         for job, failures in self._scheduler.unfinished_failures():
             first = job.split.find_first()
             yield from (failure._replace(origin=failure.origin.shifted(first)) for failure in failures)
+
+
+def _noting(stream: Stream, seen: list[tuple[str, int | None]]) -> Iterator[Split]:
+    for split in stream.splits():
+        seen.append((split.key, split.first))
+        yield split
