@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gristmill.flow.hashing import hash_each, hash_table, key_of
 from gristmill.flow.rows import Failure, Origin, Origins
-from gristmill.flow.splits import SPLIT_BYTES, Split
+from gristmill.flow.splits import SPLIT_BYTES, Split, Survey
 from gristmill.sampling.catalogue import Catalogue
 from gristmill.sampling.draws import Indices
 from gristmill.sources import names
@@ -85,6 +85,11 @@ class DrawSplit(Split):
         files = pa.array([share.name for share in self.shares], pa.large_string())
         origins = Origins(files, owners, np.concatenate(draws))
         return self._labels.take(owners).add_column(0, "draw", pa.array(origins.record)), origins
+
+
+def survey_of(splits: Iterator[DrawSplit], catalogue: Catalogue, draws: int, *, releases_gil: bool = True) -> Survey:
+    together = {"documents": '"files"'}  # Examples from one file may overlap, so `ds.split` must not part them.
+    return Survey(splits, draws, "draws", catalogue.root, releases_gil=releases_gil, attachments=together)
 
 
 def failures_of(share: Share, step: str, problem: str) -> list[Failure]:

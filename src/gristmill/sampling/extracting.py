@@ -17,7 +17,7 @@ from gristmill.flow.splits import SPLIT_BYTES, Source, Survey, SurveyContext
 from gristmill.flow.steps import Call, Row, RowStep
 from gristmill.sampling.arrays import is_npy
 from gristmill.sampling.catalogue import Catalogue
-from gristmill.sampling.cutting import DrawSplit, failures_of, runs_of, shares_of, why_absent
+from gristmill.sampling.cutting import DrawSplit, failures_of, runs_of, shares_of, survey_of, why_absent
 from gristmill.sampling.draws import Indices, generator
 from gristmill.sources.formats import hdf5_arrays
 from gristmill.sources.kept_open import KeptOpen
@@ -42,7 +42,7 @@ class ExtractSource(Source):
         shares = shares_of(self._catalogue, self._chosen)
         runs = runs_of(shares, lambda share: len(share.draws) * SPLIT_BYTES // DRAWS_IN_A_SPLIT, lambda draws: draws)
         splits = (_ExtractSplit("extract", self._catalogue, run) for run in runs)
-        return Survey(splits, len(self._chosen), "draws", self._catalogue.root)
+        return survey_of(splits, self._catalogue, len(self._chosen))
 
 
 class _ExtractSplit(DrawSplit):

@@ -16,7 +16,7 @@ from gristmill.flow.rows import Rows
 from gristmill.flow.splits import Source, Survey, SurveyContext
 from gristmill.sampling import arrays
 from gristmill.sampling.catalogue import Catalogue
-from gristmill.sampling.cutting import DrawSplit, Share, failures_of, runs_of, shares_of, why_absent
+from gristmill.sampling.cutting import DrawSplit, Share, failures_of, runs_of, shares_of, survey_of, why_absent
 from gristmill.sampling.draws import Indices, positions
 from gristmill.sources.format import LARGEST_RECORD, TOO_LARGE
 from gristmill.sources.formats import hdf5_arrays
@@ -92,7 +92,7 @@ class WindowSource(Source):
 
         runs = runs_of(shares, cost_of, lambda draws: draws[positions(windows.seed, draws).argsort()])
         splits = (_WindowSplit(windows, self._catalogue, run) for run in runs)
-        return Survey(splits, len(self._chosen), "draws", self._catalogue.root, releases_gil=not needs_gil)
+        return survey_of(splits, self._catalogue, len(self._chosen), releases_gil=not needs_gil)
 
     def _look_into(self, shares: list[Share]) -> tuple[int, bool]:
         """Of the first file that opens: the values in a row, and whether reading them needs processes."""

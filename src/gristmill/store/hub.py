@@ -98,7 +98,7 @@ class Upload:
                         raise UploadError(f"The upload to {self.repository.name} failed. {trouble.reason}") from None
                     wait = max(trouble.seconds or 0, min(FIRST_WAIT * 2**failures, LONGEST_WAIT))
                     self.say(f"{trouble.reason} Trying the upload again in {wait:.0f} s.")
-                    stop.wait(wait)
+                    self._wait(wait, stop)
                     failures += 1
 
     def _step(
@@ -131,12 +131,15 @@ class Upload:
         deleted = stale[: FILES_IN_A_COMMIT + 2 - len(added)]
         if added or deleted:
             if wait := self.repository.seconds_to_next_commit():
-                stop.wait(wait)
+                self._wait(wait, stop)
                 return False
             self.repository.commit(state.commit, added, deleted, bars=self._bars and finished)
         for file in written:
             file.unlink()
         return len(batch) == len(missing) and len(deleted) == len(stale)
+
+    def _wait(self, seconds: float, stop: threading.Event) -> None:
+        stop.wait(seconds)
 
     def _written(self, part: Part, schema: pa.Schema, scratch: Path) -> Path:
         path, draft = scratch / part.name, scratch / f"{part.name}.draft"

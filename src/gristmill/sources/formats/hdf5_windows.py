@@ -185,7 +185,7 @@ def _fetched_singly(dataset: Any, numbers: Integers, corner: tuple[int, ...]) ->
     for stop, number in enumerate(numbers.tolist(), 1):
         try:
             mask, data = read((number * rows, *corner))
-        except (RuntimeError, OSError):
+        except Exception:  # For a chunk that was never written, even a MemoryError.
             raise _UnusualError from None
         if mask:
             raise _UnusualError

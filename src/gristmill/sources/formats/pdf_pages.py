@@ -28,6 +28,9 @@ class ReadPages(RowStep):
     def identify(self) -> Identity:
         return Identity(self.label, "pdf")
 
+    def attachments(self) -> dict[str, str]:
+        return {"documents": '"files"'}  # So that `ds.split` keeps the pages of one file together.
+
     def expand(self, row: Row, call: Call) -> Iterable[Row]:
         if FILE not in row:  # It came from an archive or a URL, and has its text.
             return (row,)

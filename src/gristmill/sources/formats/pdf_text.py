@@ -68,7 +68,7 @@ class Document:
                 self._document.close()
                 self._open()
             page = raw.FPDF_LoadPage(self._document.raw, number - 1)
-            characters = page and raw.FPDFText_LoadPage(page)
+            characters = raw.FPDFText_LoadPage(page) if page else None
             try:
                 if not characters:
                     raise PdfError(f"Its page {number} is damaged. Replace the file, or leave it out.")
