@@ -54,15 +54,17 @@ class RowCollator(Collator):
         return [self._make(index, output, rows) for index, output in enumerate(self._outputs)]
 
     def _make(self, index: int, output: Output, rows: Rows) -> Iterable[Any]:
-        if not (self._small[index] and isinstance(output, Dense)):
+        if not self._small[index]:
             return output.make(rows)
         group = rows.group
         if index not in self._kept:
+            assert isinstance(output, Dense)
             every = np.arange(len(self._view))
             whole = Group(every, np.array([0, len(every)]), every, group.slabs)
             self._kept[index] = output.array(Rows(whole, self._reader, self._seed))
-        group.size += output.row_bytes * len(group)
-        return group.cut(self._kept[index].take(group.samples, axis=0))
+        values = self._kept[index].take(group.samples, 0)
+        group.size += values.nbytes
+        return group.cut(values)
 
     def _parts(self, columns: Any) -> Iterator[tuple[str, Output]]:
         if not isinstance(columns, Mapping | list | tuple):

@@ -20,7 +20,7 @@ from gristmill.loader.slabs import Slabs
 from gristmill.native.threads import thread_count
 
 # A group grows until it reaches one of these. Its size never shows in the batches.
-GROUP_BYTES = 4 << 20
+GROUP_BYTES = 6 << 20
 GROUP_SECONDS = 0.005
 GROUP_GROWTH = 4
 SAMPLE_BYTES = 64  # What it takes to find one.
@@ -76,11 +76,12 @@ class Feed:
 
     def stream(self, points: Iterable[Point], place: Place) -> Generator[Made, None, None]:
         """From each of these points to the end of its epoch."""
-        with contextlib.closing(self._groups(self._tasks(points, place))) as groups:
-            if self.transform is None:
-                yield from groups
-            else:
-                yield from ahead(self._transformed, _singly(groups), self.transform_threads)
+        groups = self._groups(self._tasks(points, place))
+        return groups if self.transform is None else self._transforming(groups)
+
+    def _transforming(self, groups: Generator[Made, None, None]) -> Generator[Made, None, None]:
+        with contextlib.closing(groups):
+            yield from ahead(self._transformed, _singly(groups), self.transform_threads)
 
     def one(self, task: Task) -> Any:
         """The batch of a single step, made here and now."""
@@ -96,11 +97,14 @@ class Feed:
                     edges = edges[batches:]
 
     def _groups(self, tasks: Iterator[Task]) -> Generator[Made, None, None]:
-        # The consumer has to wait for the first group anyway, and a short epoch is over before a thread could start.
-        yield from map(self._make, itertools.islice(tasks, 1))
-        if (second := next(tasks, None)) is not None:
+        # A short epoch is over before a thread could start, and the very first group tells how many threads fit.
+        first, second = next(tasks, None), next(tasks, None) if self._batch_bytes else None
+        if first and not second:
+            yield self._make(first)
+            first = next(tasks, None)
+        if first:
             threads = min(thread_count(), MAX_THREADS, BYTES_AHEAD // (2 * self._batch_bytes + 1) or 1)
-            yield from ahead(self._make, itertools.chain([second], tasks), threads)
+            yield from ahead(self._make, itertools.chain(filter(None, [first, second]), tasks), threads)
 
     def _make(self, task: Task) -> Made:
         began = time.thread_time()

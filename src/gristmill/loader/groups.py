@@ -1,7 +1,7 @@
 """Several batches that are made in one go, so that Python's share of the work is paid once for all of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,12 +30,12 @@ class Group:
         self.size += array.nbytes
         return array
 
-    def cut(self, values: Any) -> list[Any]:
+    def cut(self, values: Any) -> Iterator[Any]:
         """A value for each sample, into a slice for each batch."""
         if not self._slices:
             cuts = self.cuts.tolist()
             self._slices = list(map(slice, cuts, cuts[1:]))
-        return list(map(values.__getitem__, self._slices))
+        return map(values.__getitem__, self._slices)
 
     def once(self, key: Any, make: Callable[[], Any]) -> Any:
         """For work that two outputs share."""

@@ -4,7 +4,7 @@ import functools
 import io
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,7 @@ class _Image(Output):
         self._scale = np.float32(1 / 255) / np.asarray(std, np.float32).reshape(-1, 1, 1)
         self._shift = np.asarray(np.divide(mean, std), np.float32).reshape(-1, 1, 1)
 
-    def make(self, rows: Rows) -> list[Any]:
+    def make(self, rows: Rows) -> Iterable[Any]:
         from PIL import Image
 
         group, column = rows.group, self.columns[0]

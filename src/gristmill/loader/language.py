@@ -58,7 +58,8 @@ class TextCollator(Collator):
         for first, end in zip(firsts, [*firsts[1:], len(group)], strict=True):
             self._read(self._text(int(sweeps[first])), group.samples[first:end] * self._seq_len, windows[first:end])
         group.late_size += 2 * windows.size * WIDE.itemsize
-        return [self._widened(group.cut(windows), shift, group.slabs) for shift in (0, 1)]
+        batches = list(group.cut(windows))
+        return [self._widened(batches, shift, group.slabs) for shift in (0, 1)]
 
     def _widened(self, batches: list[Array], shift: int, slabs: Slabs) -> Iterator[Array]:
         empty = slabs.maker(max(map(len, batches)) * self._seq_len * WIDE.itemsize)

@@ -1,6 +1,5 @@
 """The loader that users hold: epochs, and the state that resumes them."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -157,14 +156,21 @@ class Loader:
 
     def _loop(self, place: Place, *, endless: bool) -> Iterator[Any]:
         progress = self._progress = Progress.at(self._progress.next_start())
-        later: Iterable[int] = itertools.count(progress.epoch + 1) if endless else ()
-        points = itertools.chain([progress.start], (Point(epoch, 0) for epoch in later))
-        format = self._feed.format
-        with contextlib.closing(self._feed.stream(points, place)) as groups:
+        points: Iterable[Point] = [progress.start]
+        if endless:
+            points = itertools.chain(points, (Point(epoch, 0) for epoch in itertools.count(progress.epoch + 1)))
+        format, groups = self._feed.format, self._feed.stream(points, place)
+        try:
             for (epoch, edges, _), batches in groups:
                 start, stop = self._feed.span(epoch, place.world)
-                for batch, end in zip(batches, edges[place.world :: place.world].tolist(), strict=True):
-                    progress.epoch, progress.position = epoch, min(end, stop) - start
+                ends = edges[place.world :: place.world].tolist()
+                ends[-1] = min(ends[-1], stop)
+                if format.moves:
+                    batches = map(functools.partial(map_parts, format.deliver), batches)
+                for batch, end in zip(batches, ends, strict=True):
+                    progress.epoch, progress.position = epoch, end - start
                     progress.batches += 1
-                    yield map_parts(format.deliver, batch) if format.moves else batch
+                    yield batch
+        finally:
+            groups.close()
         progress.finished = True

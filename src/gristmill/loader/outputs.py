@@ -79,7 +79,7 @@ class Dense(Output):
     @abstractmethod
     def array(self, rows: Rows) -> Array: ...
 
-    def make(self, rows: Rows) -> list[Any]:
+    def make(self, rows: Rows) -> Iterable[Any]:
         return rows.group.cut(self.array(rows))
 
 
@@ -113,7 +113,7 @@ class Objects(Output):
     def __init__(self, field: pa.Field) -> None:
         self.columns, self._field = [field.name], field
 
-    def make(self, rows: Rows) -> list[Any]:
+    def make(self, rows: Rows) -> Iterable[Any]:
         values = pa.chunked_array([rows.picked.arrow(self._field.name)])
         rows.group.size += values.nbytes
         return rows.group.cut(to_values(values, self._field, rows.view.manifest.root))
@@ -164,5 +164,5 @@ def row_index() -> Column:
 class _RowIndex(Output):
     view: View
 
-    def make(self, rows: Rows) -> list[Any]:
+    def make(self, rows: Rows) -> Iterable[Any]:
         return rows.group.cut(rows.group.samples.copy())

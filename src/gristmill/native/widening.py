@@ -12,10 +12,11 @@ from numba import types
 
 from gristmill.native.gathering import Array, Ints
 from gristmill.native.jit import inlined, kernel
-from gristmill.native.vectors import I64, Emitter, instruction
+from gristmill.native.vectors import I64, Emitter, instruction, prefetch
 
 LANES = 8
 MARGIN = LANES  # The spare items that `pad_rows` needs before and after the ids.
+AHEAD = 1024  # Ids. Another core wrote them, so they are slow to come.
 WIDE = ir.VectorType(I64, LANES)
 
 
@@ -58,6 +59,7 @@ def pad_rows(ids: Array, edges: Ints, first: int, fill: int, left: bool, out: In
         for k in range(0, width, LANES):
             at = min(k, width - LANES)
             index = MARGIN + start + max(-MARGIN, min(at - before, length))
+            prefetch(ids, min(index + AHEAD, len(ids) - 1))
             _store_ids(out, i * width + at, ids, index, at - before, length, fill)
 
 
