@@ -56,6 +56,9 @@ def test_every_mix_of_options_gives_what_transformers_gives(model):
             mine.padding_side = reference.padding_side = ("right", "left")[turn // 300]
             mine.truncation_side = reference.truncation_side = ("right", "left")[turn // 150 % 2]
         options = {name: draw.choice(values) for name, values in GRID.items()}
+        if turn % 3 == 0:  # Few calls ask for anything else, and they go another way.
+            options |= {name: values[0] for name, values in GRID.items() if name.startswith(("return_", "is_"))}
+            options["return_tensors"] = draw.choice(("np", "pt"))
         options["stride"] *= options["return_overflowing_tokens"]
         texts = arguments(draw, options["is_split_into_words"])
         try:

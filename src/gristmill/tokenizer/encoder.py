@@ -23,9 +23,9 @@ from gristmill.tokenizer.preparing import prepare
 from gristmill.tokenizer.probing import remembered
 from gristmill.tokenizer.ragged import RaggedIds, id_type
 from gristmill.tokenizer.samples import Side
-from gristmill.tokenizer.template import Template, usable
+from gristmill.tokenizer.template import IDS, MASK, Template, usable
 from gristmill.tokenizer.texts import Texts
-from gristmill.tokenizer.windows import LONGEST_FIRST, NO_WINDOWS, Rule
+from gristmill.tokenizer.windows import LONGEST, LONGEST_FIRST, NO_WINDOWS, ONLY_SECOND, Rule
 
 NO_FRAME = np.empty(0, np.uint32), np.empty(0, np.uint32)
 MOST_PLANS = 256
@@ -40,6 +40,12 @@ class Plan(NamedTuple):
     rule: Rule
     limit: int  # No text needs to be read beyond this many tokens.
     frame: tuple[Ids, Ids]  # For single texts.
+    is_plain: bool  # Single texts become tensors of ids and a mask, and no row can be wider than the padding.
+
+
+def _is_plain(options: Options, template: Template) -> bool:
+    fits = options.pad_to in (LONGEST, options.max_length) and options.strategy != ONLY_SECOND
+    return bool(options.tensors) and fits and set(options.outputs) - template.all_zero == {IDS, MASK}
 
 
 class Encoder:
@@ -85,7 +91,8 @@ class Encoder:
         template = usable(self.facts.templates[sides, options.framed], name)
         rule = options.rule(template.special, name)
         reads_all = options.keeps_end or options.stride != NO_WINDOWS or options.is_split
-        plan = Plan(options, template, rule, NO_LIMIT if reads_all else rule.budget, template.frame())
+        is_plain = sides == 1 and not reads_all and _is_plain(options, template)
+        plan = Plan(options, template, rule, NO_LIMIT if reads_all else rule.budget, template.frame(), is_plain)
         if len(self._plans) == MOST_PLANS:
             self._plans.clear()
         with contextlib.suppress(TypeError):

@@ -33,7 +33,7 @@ def _lookup(name: str, *, by_side: bool = False, is_span: bool = False) -> Any:
 class Inputs(dict[Any, Any]):
     """A model's inputs by name. `inputs[i]` is row i as a `tokenizers.Encoding`."""
 
-    _call: Call | None = None
+    _call: Call | tuple[Any, ...] | None = None  # Or its arguments, until somebody asks about a row.
     is_fast = True
 
     def __getattr__(self, name: str) -> Any:
@@ -60,6 +60,8 @@ class Inputs(dict[Any, Any]):
                 "These inputs no longer know their texts: they were pickled, or made on the GPU. "
                 "Ask for words, tokens and offsets on what a tokenizer on the CPU returns."
             )
+        if isinstance(self._call, tuple):
+            self._call = Call(*self._call)
         return self._call
 
     @property

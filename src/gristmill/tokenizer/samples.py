@@ -37,6 +37,8 @@ class Side(NamedTuple):
 
 def as_sides(text: Any, pair: Any, is_split: bool) -> tuple[list[Side], bool]:
     """The sides, and whether they are a batch."""
+    if type(text) is list and pair is None and not is_split and text and type(text[0]) is str:
+        return [Side(as_texts(text))], True
     if is_split:
         text, pair = _listed(text), None if pair is None else _listed(pair)
         is_batch = bool(text) and isinstance(text[0], NESTED)

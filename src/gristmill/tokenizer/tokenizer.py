@@ -14,6 +14,7 @@ from gristmill.tokenizer.encoder import SPLITS_SPECIAL, Encoder
 from gristmill.tokenizer.families import TRANSLATORS, family
 from gristmill.tokenizer.inputs import Inputs
 from gristmill.tokenizer.options import check_keywords
+from gristmill.tokenizer.plain import MOST_TEXTS, plain_inputs
 from gristmill.tokenizer.ragged import RaggedIds
 from gristmill.tokenizer.samples import Side, as_sides, paired
 from gristmill.tokenizer.template import IDS
@@ -191,12 +192,19 @@ class Tokenizer:
         if text is None:
             raise GristmillError("There is nothing to tokenize. Pass text or text_target.")
         encoder = self._encoder
-        if options.pop(SPLITS_SPECIAL, None) == (not encoder.definition.config.get(SPLITS_SPECIAL)):
+        if SPLITS_SPECIAL in options and options.pop(SPLITS_SPECIAL) == (
+            not encoder.definition.config.get(SPLITS_SPECIAL)
+        ):
             encoder = encoder.opposite
         sides, is_batch = as_sides(text, text_pair, options.get("is_split_into_words", False))
-        call = Call(encoder, sides, encoder.plan(len(sides), options))
-        inputs = Inputs(call.outputs(is_batch))
-        inputs._call = call
+        plan = encoder.plan(len(sides), options)
+        if plan.is_plain and len(sides[0].texts.spans) <= MOST_TEXTS:
+            inputs = plain_inputs(encoder, sides[0].texts, plan)
+            inputs._call = encoder, sides, plan
+        else:
+            call = Call(encoder, sides, plan)
+            inputs = Inputs(call.outputs(is_batch))
+            inputs._call = call
         return inputs
 
     def _with_labels(self, text: Any, pair: Any, target: Any, target_pair: Any, options: dict[str, Any]) -> Inputs:
