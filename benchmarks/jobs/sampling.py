@@ -31,7 +31,7 @@ class Case(NamedTuple):
 
 
 def make_signals(case):
-    """A slow wave, a drift and noise, as a 16-bit converter would give them. gzip takes off about half."""
+    """A slow wave, a drift and noise, as a 16-bit converter would give them. gzip takes off a third."""
     import h5py
 
     for number, path in enumerate(case.paths()):
@@ -53,10 +53,24 @@ def gristmill():
     return import_module("gristmill")
 
 
-def drop_from_cache(case):
-    for path in case.paths() * case.cold:
-        with open(path, "rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+def set_cache(case):
+    """The files are wholly in the page cache, or for a cold case not at all."""
+    buffer = bytearray(1 << 20)
+    for path in case.paths():
+        with open(path, "rb", buffering=0) as file:
+            if case.cold:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while not case.cold and file.readinto(buffer):
+                pass
+
+
+def open_tuned(path):
+    """By default h5py reads 64 kB for each window. Its chunk cache of 8 MB is ample for sorted windows."""
+    import h5py
+
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, access), "r")
 
 
 def digest(windows, draws):
@@ -66,7 +80,7 @@ def digest(windows, draws):
 
 def our_windows(case, run):
     plan = gristmill().plan(case.paths(), case.draws)
-    drop_from_cache(case)
+    set_cache(case)
     with run:
         dataset = plan.windows("signal", LENGTH).build(run.scratch / "out", quiet=True)
     assert len(dataset) == case.draws
@@ -83,16 +97,15 @@ def drawn(case):
 
 
 def sorted_loop(case, run):
-    import h5py
-
+    import_module("h5py")
     files, offsets = drawn(case)
-    drop_from_cache(case)
+    set_cache(case)
     with run:
         order = np.lexsort((offsets, files))
         groups = np.split(order, np.bincount(files, minlength=case.files).cumsum()[:-1])
         buffer = np.empty((max(map(len, groups)), LENGTH), np.float32)
         for number, (path, draws) in enumerate(zip(case.paths(), groups, strict=True)):
-            with h5py.File(path, "r") as file:  # Its cache of 8 MB keeps a chunk for the next window.
+            with open_tuned(path) as file:
                 signal = file["signal"]
                 for row, offset in enumerate(offsets[draws].tolist()):
                     buffer[row] = signal[offset : offset + LENGTH]
@@ -104,9 +117,7 @@ def sorted_loop(case, run):
 
 
 def examples(paths, files, offsets, draws):
-    import h5py
-
-    signal_of = functools.cache(lambda file: h5py.File(paths[file], "r")["signal"])
+    signal_of = functools.cache(lambda file: open_tuned(paths[file])["signal"])
     for part in draws:
         for draw in part:
             offset = int(offsets[draw])
@@ -123,7 +134,7 @@ def from_generator(case, run):
     count, whole = int(case.draws * run.share), datasets.Value("int64")
     features = {"signal": datasets.List(datasets.Value("float32"), length=LENGTH), "draw": whole, "offset": whole}
     parts = [range(count * core // cores, count * (core + 1) // cores) for core in range(cores)]
-    drop_from_cache(case)
+    set_cache(case)
     with run:
         dataset = datasets.Dataset.from_generator(
             examples,

@@ -40,7 +40,7 @@ def test_load_dataset_reads_each_split_in_order(hub, small_limits):
         return {"ids": np.arange(len(row["text"]), dtype=np.uint16), "image": np.ones((2, 3), np.float32), "n": None}
 
     dataset = built(gm.read(dataset_of([*WORDS, WORDS[0]])).map(columns), workers=0)
-    train, test = dataset.split(test=0.25)
+    train, test = dataset.split(test=0.25, by="text")
     assert train.push_to_hub(NAME) == f"{hub.url}/datasets/{NAME}"
     test.push_to_hub(NAME, split="test")
     loaded = python("-c", LOAD)

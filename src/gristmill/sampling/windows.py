@@ -104,6 +104,8 @@ class WindowSource(Source):
 
 
 class _WindowSplit(DrawSplit):
+    bulky = True
+
     def __init__(self, windows: Windows, catalogue: Catalogue, shares: list[Share]) -> None:
         super().__init__(key_of(windows), catalogue, shares)
         self._windows = windows
