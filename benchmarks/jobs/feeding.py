@@ -341,3 +341,16 @@ JOBS = [
     ),
     array_job("iris", our_iris, iris_arrays, IRIS_BATCH, IRIS_EPOCHS),
 ]
+
+
+def padding(name, **size):
+    masks = [(batch["attention_mask"].sum(), batch["attention_mask"].numel()) for batch in ours(name, **size)]
+    tokens, places = np.sum(masks, axis=0)
+    return 1 - tokens / places
+
+
+if __name__ == "__main__":
+    for name in ("documents", "sentences"):
+        build_tokens(name)
+        plain, budget = padding(name, batch_size=BATCH), padding(name, max_tokens=4096)
+        print(f"{name}: {plain:.2%} padding in batches of {BATCH}, {budget:.2%} with max_tokens=4096")

@@ -86,8 +86,9 @@ class Feeding:
     ) -> tuple[Self, Self]:
         """A training set and a test set, which share this dataset's files.
 
-        `test` is a share or a number of rows. Rows with one origin, or with one value in the column `by`, stay on
-        the same side. `stratify` names a column whose classes are each split in that proportion.
+        `test` is a share or a number of rows. Rows with one origin stay on the same side, as do the pages of a PDF
+        and a plan's draws from one file; or else those with one value in the column `by`. `stratify` names a
+        column whose classes are each split in that proportion.
         """
         from gristmill.loader.splitting import split_view
 

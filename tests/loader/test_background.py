@@ -97,6 +97,13 @@ def test_batches_belong_to_the_consumer():
     assert all(np.array_equal(x, rows[index, :2]) for x, index in kept)
 
 
+def test_token_batches_belong_to_the_consumer():
+    ds = store({"input_ids": documents([300, 200] * 500)})
+    for loader in ds.batches(64, columns=("input_ids", "attention_mask")), ds.lm_batches(64, 200):
+        kept = [[(part[1:], part[1:].copy()) for part in batch] for batch in itertools.islice(loader.repeat(), 60)]
+        assert all(np.array_equal(view, copy) for batch in kept for view, copy in batch)
+
+
 @pytest.mark.parametrize("mapped", [reader.MAX_MAPPED, 300])
 def test_thousands_of_shards_need_few_open_files_and_few_mappings(many_shards, monkeypatch, mapped):
     monkeypatch.setattr(reader, "MAX_MAPPED", mapped)

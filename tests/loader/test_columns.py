@@ -43,6 +43,13 @@ def test_ids_are_padded_to_the_longest_in_the_batch(lengths, batch_size, side):
             assert row_mask == [int(token != 3) for token in row]
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64])
+def test_ids_keep_their_sign(dtype):
+    row = [np.iinfo(dtype).min, np.iinfo(dtype).max] * 5
+    ids = pa.array([row, row[:3]], pa.large_list(pa.from_numpy_dtype(dtype)))
+    assert only(store({"input_ids": ids}, pad_id=1))["input_ids"].tolist() == [row, row[:3] + [1] * 7]
+
+
 def test_large_ids_are_unchanged_and_a_missing_pad_id_is_the_separator():
     ids = pa.array([[65_536, 2**32 - 1], [7]], pa.large_list(pa.uint32()))
     batch = only(store({"input_ids": ids}, pad_id=None, separator_id=50_256))

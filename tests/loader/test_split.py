@@ -5,6 +5,7 @@ import pytest
 
 import gristmill as gm
 from tests.loader.stored import flat, numbered, store
+from tests.plans.papers import pdf
 
 
 def column(ds, name="n"):
@@ -61,3 +62,15 @@ def test_neither_side_is_ever_empty():
             numbered(3).split(share)
     with pytest.raises(gm.GristmillError, match="All the rows have one 'y'"):
         store({"y": [1, 1]}).split(by="y")
+
+
+def test_pages_of_one_paper_and_windows_of_one_file_stay_together(tmp_path):
+    for number in range(5):
+        (tmp_path / f"{number}.pdf").write_bytes(pdf(*["A page."] * 6))
+        np.save(tmp_path / f"{number}.npy", np.arange(100))
+    pages = gm.read(tmp_path, pattern="*.pdf").select("text")
+    windows = gm.plan(tmp_path, 60, pattern="*.npy").windows("signal", 50)
+    for rows in pages, windows:
+        sides = rows.build(workers=1).split(0.4)
+        train, test = ({side.origin(row).path for row in range(len(side))} for side in sides)
+        assert train and test and not train & test

@@ -24,7 +24,7 @@ def test_fastai_trains_a_language_model(sides, tmp_path):
     loaders = fastai.DataLoaders(*(ds.lm_batches(8, 10, stateful=True, format="torch") for ds in sides), path=tmp_path)
     assert type(loaders.vocab) is list and set(WORDS) < set(loaders.vocab)
     config = fastai.awd_lstm_lm_config | TINY
-    learner = fastai.language_model_learner(loaders, fastai.AWD_LSTM, config=config, pretrained=False, drop_mult=0)
+    learner = fastai.language_model_learner(loaders, fastai.AWD_LSTM, config=config, pretrained=False, drop_mult=0.1)
     learner.fit(3, 0.03)
     assert falls(learner.recorder.losses) and learner.validate()[0] < 1
 
