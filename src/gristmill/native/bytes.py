@@ -28,6 +28,21 @@ def find_any(data: Bytes, at: int, stop: int, first: int, second: int, third: in
 
 
 @inlined
+def count_any(data: Bytes, first: int, second: int) -> int:
+    whole, count = len(data) - len(data) % BLOCK, 0
+    for at in range(0, whole, BLOCK):
+        count += _bits_set(in_range(data, at, first, first) | in_range(data, at, second, second))
+    for at in range(whole, len(data)):
+        count += data[at] == first or data[at] == second
+    return count
+
+
+@instruction(types.int64)
+def _bits_set(emit: Emitter, mask: Any) -> Any:
+    return emit.builder.ctpop(mask)
+
+
+@inlined
 def line_end(data: Bytes, at: int, stop: int) -> int:
     return find_any(data, at, stop, LF, CR, CR)
 
@@ -40,7 +55,7 @@ def past_line_end(data: Bytes, at: int, stop: int) -> int:
 
 @inlined
 def skip_blanks(data: Bytes, at: int, stop: int) -> int:
-    while at < stop and (data[at] == SPACE or data[at] == TAB):
+    while at < stop and (data[np.uint64(at)] == SPACE or data[np.uint64(at)] == TAB):
         at += 1
     return at
 

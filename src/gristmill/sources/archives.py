@@ -36,7 +36,8 @@ def members_of(archive: File) -> Iterator[Member]:
                 if not info.is_dir():
                     yield Member(_tidy(info.filename), info.file_size, partial(_open_zipped, zipped, info))
         return
-    with archive.open() as stream, tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as tar:
+    mode: Any = "r:" if archive.local_path else "r|"
+    with archive.open() as stream, tarfile.open(fileobj=stream, mode=mode, bufsize=1 << 16) as tar:
         while entry := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # It would keep an object for each of millions.
             if not entry.isdir():
@@ -128,10 +129,12 @@ def _splits(format: Format, archive: File, prefix: str, wanted: Any) -> Iterator
 
 
 class _MemberRun(FileSplit):
+    retry_failures = False
+
     def __init__(self, format: Format, run: list[tuple[str, Any]]) -> None:
         self._blobs = blobs = Blobs.gather([name for name, _ in run], lambda index: run[index][1])
         identity = key_of(blobs.names.to_pylist(), blobs.offsets.data, blobs.data.data, blobs.failures)
         super().__init__(format, identity, run[0][0], len(blobs.data))
 
     def parse(self) -> Rows:
-        return self.format.parse_small(self._blobs)
+        return self.format.rows_of(self._blobs)

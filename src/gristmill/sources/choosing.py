@@ -23,7 +23,7 @@ FORMATS = {
     "path": ("paths.Paths", ""),
     "csv": ("csv.Csv", ".csv"),
     "tsv": ("csv.Tsv", ".tsv .tab"),
-    "jsonl": ("json_lines.JsonLines", ".jsonl .ndjson"),
+    "jsonl": ("json.Json", ".jsonl .ndjson"),
     "json": ("json.Json", ".json"),
     "parquet": ("parquet.Parquet", ".parquet .pq"),
     "arrow": ("arrow.Arrow", ".arrow .feather .ipc .arrows"),
@@ -31,6 +31,8 @@ FORMATS = {
     "npz": ("numpy.Npz", ".npz"),
     "ctf": ("ctf.Ctf", ".ctf"),
     "image_map": ("image_map.ImageMap", ""),
+    "hdf5": ("hdf5.Hdf5", ".h5 .hdf5 .hdf .he5"),
+    "pdf": ("pdf.Pdf", ".pdf"),
 }
 ARCHIVE = "archive"
 ARCHIVE_SUFFIXES = ".tar .tgz .zip"
@@ -42,8 +44,9 @@ FORMAT_OF_SUFFIX = {
     for suffix in suffixes.split()
 }
 PAPERWORK = r"(?i)(^|/)(readme|licen[cs]e|copying|notice|citation)([-_.][^/]*)?\x00"
-TRAIN = "train(?:ing)?"
-HELD_OUT = "valid(?:ation)?|val|dev|test(?:ing)?|eval"
+TRAIN = "train(?:ing)?(?:set|data)?"
+HELD_OUT = "(?:valid(?:ation)?|val|dev|test(?:ing)?|eval)(?:set|data)?"
+EXTENSIONS = re.compile(r"/$|(\.[^./]*)+$")
 SPLIT_WORD = re.compile(rf"(?i)(?<![a-z])(?:({TRAIN})|{HELD_OUT})(?![a-z])")
 
 
@@ -56,9 +59,9 @@ def formats_among(paths: pa.Array) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(codes, distinct)
 
 
-def settle_format(listing: Listing, asked: str | None) -> str:
+def settle_format(listing: Listing, options: Options) -> str:
     """Leaves out a README or a licence that stands beside data. The answer may be ARCHIVE."""
-    if asked is not None:
+    if (asked := options.format) is not None:
         check_choice("format", asked, FORMATS)
     found = formats_among(listing.files.paths)
     kinds = found.dictionary.to_pylist()
@@ -81,6 +84,8 @@ def settle_format(listing: Listing, asked: str | None) -> str:
         raise GristmillError(
             f"{listing.label} is a workbook. Save it as CSV, or use gm.from_data(pandas.read_excel(...))."
         )
+    if asked is None and kinds == ["text"] and (options.names or options.delimiter):  # Such as iris.data.
+        return "csv"
     return asked or str(kinds[0])
 
 
@@ -100,7 +105,7 @@ def make_format(name: str, options: Options, listing: Listing) -> Format:
 
 
 def refuse_mixed_splits(listing: Listing) -> None:
-    """Two files or folders side by side whose names differ in `train` against `test`, and at most in their digits."""
+    """Two files or folders side by side whose names differ in `train` against `test`, and in digits or extensions."""
     paths = listing.files.paths
     if listing.listed or not names.matching(paths, f"(?i){TRAIN}").any():
         return
@@ -112,7 +117,7 @@ def refuse_mixed_splits(listing: Listing) -> None:
         words = list(SPLIT_WORD.finditer(path))
         shape = re.sub(r"(-of-\d+-)[0-9a-f]+|\d+", "*", path[words[-1].end() :])
         glob = path[: words[-1].end()] + shape + "**" * path.endswith("/")
-        families.setdefault(path[: words[-1].start()] + "\0" + shape, {})[glob] = bool(words[-1][1])
+        families.setdefault(path[: words[-1].start()] + "\0" + EXTENSIONS.sub("", shape), {})[glob] = bool(words[-1][1])
     for family in families.values():
         if len(set(family.values())) == 2:
             globs = sorted(family, key=lambda glob: (not family[glob], glob))

@@ -39,7 +39,7 @@ class FileRun(FileSplit):
 
 def pieces_of(format: Format, files: Files) -> Iterator[Split | Stream]:
     facts = facts_of(files.paths)
-    costs = files.sizes * np.where(facts.compressed, USUAL_COMPRESSION, 1) + COST_OF_A_FILE
+    costs = files.sizes * np.where(facts.compressed, USUAL_COMPRESSION, format.expansion) + COST_OF_A_FILE
     # A store that tells no size may hold anything.
     big = ((costs > SPLIT_BYTES) | ((files.sizes == 0) & (not files.place.local))) & format.cuts_files
     # A run ends where a hash of the path says so. Then a new file disturbs one run, and not all that follow.

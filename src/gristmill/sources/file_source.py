@@ -29,13 +29,13 @@ class FileSource(Source):
         inner_pattern = options.pattern if is_for_members(listing, options) else None
         if options.pattern and not inner_pattern:
             apply_pattern(listing, options.pattern)
-        if (name := settle_format(listing, options.format)) == ARCHIVE:
+        if (name := settle_format(listing, options)) == ARCHIVE:
             refuse_mixed_splits(outer)
             listing = list_members(outer)
             if inner_pattern:
                 apply_pattern(listing, inner_pattern)
             listing.single = outer.single and len(listing.files) == 1
-            if (name := settle_format(listing, options.format)) == ARCHIVE:
+            if (name := settle_format(listing, options)) == ARCHIVE:
                 raise GristmillError(f"{listing.label} holds only other archives. Unpack it, and read those.")
         refuse_mixed_splits(listing)
         format = make_format(name, options, listing)

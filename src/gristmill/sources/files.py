@@ -4,6 +4,8 @@ import contextlib
 import io
 import lzma
 import os
+import shutil
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from typing import Any, BinaryIO, Self, cast
 
 import numpy as np
 import pyarrow as pa
+from isal import igzip
 from numpy.typing import NDArray
 
 from gristmill.flow.hashing import key_of
@@ -18,7 +21,9 @@ from gristmill.flow.rows import Failure, Origin
 from gristmill.native.bytes import Bytes
 from gristmill.sources import names
 
-ARROW_CODECS = {"gz": "gzip", "tgz": "gzip", "bz2": "bz2", "zst": "zstd"}
+ARROW_CODECS = {"bz2": "bz2", "zst": "zstd"}
+OTHER_CODECS: dict[str, Any] = {"gz": igzip.open, "tgz": igzip.open, "xz": lzma.open}  # ISA-L is twice as fast as zlib.
+SPOOLED_IN_MEMORY = 64 << 20
 
 
 def new_bytes(size: int) -> Bytes:
@@ -35,13 +40,13 @@ def read_up_to(stream: Any, target: Bytes) -> int:
 
 def codec_of(name: str) -> str | None:
     suffix = name.rpartition(".")[2].lower()
-    return suffix if "." in name and (suffix in ARROW_CODECS or suffix == "xz") else None
+    return suffix if "." in name and (suffix in ARROW_CODECS or suffix in OTHER_CODECS) else None
 
 
 def decompressed(name: str, stream: BinaryIO) -> BinaryIO:
     codec = codec_of(name)
-    if codec == "xz":
-        return cast(BinaryIO, lzma.open(stream))
+    if codec in OTHER_CODECS:
+        return cast(BinaryIO, OTHER_CODECS[codec](stream))
     return cast(BinaryIO, pa.CompressedInputStream(stream, ARROW_CODECS[codec])) if codec else stream
 
 
@@ -73,7 +78,13 @@ class File:
     def open(self, *, seekable: bool = False) -> Iterator[BinaryIO]:
         with self.open_raw() as raw:
             stream = decompressed(self.name, raw)
-            yield io.BytesIO(stream.read()) if seekable and (stream is not raw or not self.enterable) else stream
+            if not seekable or (stream is raw and (self.enterable or isinstance(raw, io.BytesIO))):
+                yield stream
+                return
+            with tempfile.SpooledTemporaryFile(SPOOLED_IN_MEMORY) as copy:
+                shutil.copyfileobj(stream, copy)
+                copy.seek(0)
+                yield cast(BinaryIO, copy)
 
 
 @dataclass(frozen=True)

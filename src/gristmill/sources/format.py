@@ -8,10 +8,12 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal import isal_zlib
 
 from gristmill.errors import GristmillError, check_choice, find_column
 from gristmill.flow.hashing import key_of
@@ -24,9 +26,22 @@ from gristmill.sources.options import Options
 
 LARGEST_RECORD = 1 << 30
 TOO_LARGE = f"A record here is larger than {LARGEST_RECORD >> 30} GiB, the most that Gristmill reads as one row."
+
+
+class UnclearStartError(GristmillError):
+    """A file's first lines leave open how to read it. Among many files, that is this one's failure."""
+
+    def __init__(self, name: str, line: int, problem: str) -> None:
+        super().__init__(f"{name}:{line}: {problem}")
+        self.name, self.line, self.problem = name, line, problem
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.line, self.problem)
+
+
 # What a damaged file makes its library raise.
-DAMAGE = (OSError, EOFError, ValueError, pa.ArrowException, lzma.LZMAError, zlib.error)
-DAMAGE += (zipfile.BadZipFile, tarfile.TarError)  # type: ignore[assignment]
+DAMAGE: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, pa.ArrowException, UnclearStartError)
+DAMAGE += (lzma.LZMAError, zlib.error, isal_zlib.error, zipfile.BadZipFile, tarfile.TarError)
 
 
 class Format(ABC):
@@ -35,6 +50,7 @@ class Format(ABC):
     takes: ClassVar[tuple[str, ...]] = ()  # The options that it understands, besides those that all do.
     units: ClassVar[tuple[str, ...]] = ()
     releases_gil: ClassVar[bool] = True
+    expansion: ClassVar[int] = 1  # About how much larger than the file its rows are.
 
     def __init__(self, name: str, options: Options, listing: Listing) -> None:
         for option in options.given(but=("format", "pattern", "labels", "columns", "unit", *self.takes)):
@@ -73,7 +89,16 @@ class Format(ABC):
         return (LoadedSplit(self, rows, file.name) for rows in self.blocks(file))
 
     def read_small(self, files: Files) -> Rows:
-        return self.parse_small(files.place.read_all(files))
+        return self.rows_of(files.place.read_all(files))
+
+    def rows_of(self, blobs: Blobs) -> Rows:
+        rows = self.parse_small(blobs)
+        if not self.cuts_files:
+            return rows
+        with_rows = rows.origins.names.filter(np.bincount(rows.origins.file, minlength=len(rows.origins.names)) > 0)
+        failed = pa.array([failure.origin.path for failure in rows.failures], pa.large_string())
+        heard_of = len(pa.chunked_array([with_rows, failed]).unique())
+        return rows.counting(files_without_rows=len(blobs) + len(blobs.failures) - heard_of)
 
     def parse_small(self, blobs: Blobs) -> Rows:
         parts = [Rows.failed(blobs.failures)]
@@ -84,10 +109,17 @@ class Format(ABC):
                 parts.append(self.damaged(file.name, error))
         return self.concat(parts)
 
+    def parse(self, split: "FileSplit") -> Rows:
+        return split.parse()
+
     def concat(self, parts: list[Rows]) -> Rows:
         return Rows.concat(parts)
 
     def damaged(self, name: str, error: BaseException) -> Rows:
+        if isinstance(error, UnclearStartError):
+            if self.single:
+                raise error
+            return Rows.failed([read_failure(name, error.problem, error.line)])
         if isinstance(error, UnicodeError):
             problem = f'It is not {self.options.encoding or "UTF-8"} text. Give the right encoding=, such as "cp1252".'
         elif isinstance(error, OSError) and error.strerror:
@@ -115,13 +147,13 @@ class Format(ABC):
 class FileSplit(Split):
     def __init__(self, format: Format, identity: str, label: str, weight: int, first: int | None = 0) -> None:
         self.format, self.label, self.weight, self.first = format, label, weight, first
-        self.key = key_of(format.key, identity)
+        self.identity, self.key = identity, key_of(format.key, identity)
 
     @abstractmethod
     def parse(self) -> Rows: ...
 
     def read(self) -> Rows:
-        return self.format.finish(self.parse())
+        return self.format.finish(self.format.parse(self))
 
 
 class LoadedSplit(FileSplit):

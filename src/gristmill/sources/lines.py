@@ -1,6 +1,6 @@
 """Cutting UTF-8 into lines, paragraphs or whole files. A line ends at LF, CRLF or CR, and at nothing else."""
 
-import re
+import contextlib
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,16 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gristmill.flow.rows import WHOLE_FILE, Failure, Origins, Rows
-from gristmill.native.bytes import LF, Bytes, append_bytes, line_end, past_line_end, skip_blanks
+from gristmill.native.bytes import CR, LF, Bytes, append_bytes, line_end, past_line_end, skip_blanks
 from gristmill.native.jit import inlined, kernel
 from gristmill.sources.files import new_bytes, read_failure
 from gristmill.sources.names import from_buffers, read_only
 
 UNITS = ("line", "paragraph", "file")
 LINE, PARAGRAPH, FILE = range(3)
-NEWLINE = rb"(?:\r\n|\n|\r(?=[^\n]))"  # A CR at the very end may yet be followed by LF.
-LINE_END = re.compile(NEWLINE)
-BLANK_LINE = re.compile(NEWLINE + rb"[ \t]*+" + NEWLINE)
 
 
 class Cuts(NamedTuple):
@@ -28,9 +25,9 @@ class Cuts(NamedTuple):
     lines: NDArray[np.int64]
 
 
-def next_line(data: Bytes, start: int, expression: re.Pattern[bytes] = LINE_END) -> int | None:
-    found = expression.search(data.data, start)
-    return found.end() if found else None
+def next_line(data: Bytes, start: int, *, after_blank: bool = False) -> int | None:
+    """The start of a line past `start`. `data` is not the end of its file, so a last CR may yet be followed by LF."""
+    return _next_line(read_only(data), start, after_blank) or None
 
 
 def count_lines(data: Bytes) -> int:
@@ -53,11 +50,24 @@ def text_rows(data: Bytes, unit: str, names: pa.Array, offsets: NDArray[np.int64
     ends = cuts.ends[: count + 1]
     text = from_buffers(pa.large_string(), ends, cuts.text[: ends[-1]])
     rows = Rows(pa.table({"text": text}), Origins(names, cuts.files[:count], cuts.lines[:count]), span=span)
-    return without_invalid(rows)
+    return without_invalid(rows, data, offsets)
 
 
-def without_invalid(rows: Rows) -> Rows:
-    """Rows of text that is not UTF-8 become failures."""
+def whole_lines(data: Bytes, name: str) -> Rows:
+    """Lines with their ends, neither copied nor checked."""
+    ends = np.full(count_lines(data) + 2, len(data))
+    count = _find_lines(read_only(data), ends)
+    table = pa.table({"text": from_buffers(pa.large_string(), ends[: count + 1], data)})
+    return Rows(table, Origins.in_file(name, np.arange(1, count + 1)), span=count)
+
+
+def without_invalid(rows: Rows, source: Bytes, offsets: NDArray[np.int64] | None = None) -> Rows:
+    """Rows of text that is not UTF-8 become failures. They were cut from `source`, which is quicker to check."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        from_buffers(pa.large_string(), np.array([0, len(source)]) if offsets is None else offsets, source).validate(
+            full=True
+        )
+        return rows
     invalid: dict[int, Failure] = {}
     for column in rows.table.columns:
         try:
@@ -82,6 +92,28 @@ def _count_lines(data: Bytes) -> int:
     while at < len(data):
         count, at = count + 1, line_end(data, past_line_end(data, at, len(data)), len(data))
     return count
+
+
+@kernel
+def _find_lines(data: Bytes, starts: NDArray[np.int64]) -> int:
+    count = at = starts[0] = 0
+    while at < len(data):
+        count, at = count + 1, past_line_end(data, line_end(data, at, len(data)), len(data))
+        starts[count] = at
+    return count
+
+
+@kernel
+def _next_line(data: Bytes, at: int, after_blank: bool) -> int:
+    size, whole = len(data), False
+    while True:
+        end = line_end(data, at, size)
+        if end == size or (end == size - 1 and data[end] == CR):
+            return 0
+        blank = whole and skip_blanks(data, at, end) == end
+        at, whole = past_line_end(data, end, size), True
+        if blank or not after_blank:
+            return at
 
 
 @kernel

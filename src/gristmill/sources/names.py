@@ -12,7 +12,9 @@ from gristmill.native.bytes import Bytes
 from gristmill.native.jit import inlined, kernel
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
-CLUTTER = r"(?i)(^|/)(thumbs\.db|desktop\.ini|__macosx|__pycache__|_success|lost\+found|~\$[^/]*)(/|\x00)"
+CLUTTER = (
+    r"(?i)(^|/)(thumbs\.db|desktop\.ini|__macosx|__pycache__|_success|_(common_)?metadata|lost\+found|~\$[^/]*)(/|\x00)"
+)
 HIDDEN = r"(^|/)\."
 DOT, SLASH = b"./"
 LONGEST_SUFFIX = 8

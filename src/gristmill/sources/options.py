@@ -22,13 +22,19 @@ class Options:
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
+    quoted: bool | None = None
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)  # May hold secrets.
 
     def __post_init__(self) -> None:
         check_count("skip_rows", self.skip_rows, 0)
         check_choice("labels", self.labels, (None, "folder"))
         check_choice("decimal", self.decimal, (None, ".", ","))
-        if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
+        check_choice("quoted", self.quoted, (None, True, False))
+        if self.header is not None and not isinstance(self.header, bool):  # For pandas, header=0 means True.
+            raise GristmillError(f"header must be True or False, not {self.header!r}. For a title, use skip_rows=.")
+        if self.types is not None and not isinstance(self.types, Mapping):
+            raise GristmillError(f'types must be a dict such as {{"zip": "string"}}, not {self.types!r}.')
+        if self.delimiter is not None and (len(str(self.delimiter).encode()) != 1 or self.delimiter in '"\r\n'):
             raise GristmillError(f"delimiter must be one ASCII character, such as ';', not {self.delimiter!r}.")
         for name in ("columns", "names"):
             if (value := getattr(self, name)) is not None:

@@ -3,8 +3,8 @@
 import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
+from itertools import groupby, pairwise
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +15,11 @@ from gristmill.flow.rows import Rows
 from gristmill.flow.splits import SPLIT_BYTES
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
-from gristmill.sources.files import File, codec_of, new_bytes, read_up_to
-from gristmill.sources.format import LARGEST_RECORD, TOO_LARGE, FileSplit, Format
+from gristmill.sources.files import Blobs, File, codec_of, new_bytes, read_failure, read_up_to
+from gristmill.sources.format import LARGEST_RECORD, TOO_LARGE, FileSplit, Format, UnclearStartError
+from gristmill.sources.joining import Body, apart, joined
 from gristmill.sources.names import read_only
+from gristmill.sources.whole_files import expanded
 
 WINDOW_BYTES = 64 << 10
 HEAD_BYTES = 1 << 20
@@ -26,15 +28,31 @@ LARGER_RANGES_FROM = 2 << 30
 LARGER_RANGE_BYTES = 4 * SPLIT_BYTES
 
 
+class Footer(NamedTuple):
+    """What a file has after its last record."""
+
+    start: int
+    skipped: int = 0  # Lines.
+    problem: str = ""
+
+
 class Parser(ABC):
     """Reads the records of one file, and knows whatever that file's first lines had to say."""
 
-    key = ""
+    key = ""  # Parsers with the same key give the same rows.
+    enterable = True  # Whether `next_cut` works on data that starts in the middle of a record, and there is no footer.
     skipped = 0  # Lines above the records that it has left out unasked.
 
     def next_cut(self, data: Bytes, start: int) -> int | None:
         """The first place after `start` where a record is sure to begin."""
         return lines.next_line(data, start)
+
+    def start_in(self, head: Bytes) -> int | None:
+        """Where the records of another file begin, if it is plain to see that this parser suits that file too."""
+        return None
+
+    def footer(self, data: Bytes) -> Footer:
+        return Footer(len(data))
 
     @abstractmethod
     def parse(self, data: Bytes, name: str) -> Rows:
@@ -42,7 +60,8 @@ class Parser(ABC):
 
 
 class RecordFormat(Format):
-    enterable = True  # Whether its parsers' `next_cut` works on data that starts in the middle of a record.
+    may_enter: ClassVar[bool] = True  # False if none of its parsers is `enterable`.
+    head_lines: ClassVar[int] = 0  # How many `parser_for` must see whole, however long they are.
 
     @abstractmethod
     def parser_for(self, head: Bytes, name: str, line: int) -> tuple[Parser, int]:
@@ -52,46 +71,100 @@ class RecordFormat(Format):
         return (chunk.parse().shifted(chunk.first or 0) for chunk in self._chunks(file))
 
     def splits(self, file: File) -> Iterator[FileSplit]:
-        if self.enterable and file.enterable and file.size and not codec_of(file.name) and not self.options.encoding:
+        if self.may_enter and file.enterable and file.size and not codec_of(file.name) and not self.options.encoding:
             with file.open() as stream:
                 parser, start, first = self._begin(_read_more(stream, HEAD_BYTES)[0], file.name)
-            if start < HEAD_BYTES:
+            if parser.enterable and start < HEAD_BYTES:
                 bounds = _range_bounds(start, file.size)
                 yield from (ByteRange(self, parser, file, start, first, *span) for span in pairwise(bounds))
                 return
         yield from self._chunks(file)
 
-    def _begin(self, head: Bytes, name: str) -> tuple[Parser, int, int]:
+    def parse_small(self, blobs: Blobs) -> Rows:
+        return self.concat(self.parse_each(blobs))
+
+    def parse_each(self, blobs: Blobs) -> list[Rows]:
+        """Neighbours that are laid out alike are parsed as one."""
+        blobs = expanded(self, blobs)
+        parts, files, parser = [Rows.failed(blobs.failures)], [], None
+        for index, name in enumerate(blobs.names.to_pylist()):
+            try:
+                parser, start, first = self._begin(data := blobs[index], name, parser)
+            except UnclearStartError as error:
+                parts.append(self.damaged(name, error))
+            else:
+                files.append((parser, parser.footer(data[start:]), Body(name, data[start:], first), index))
+        for _, group in groupby(files, lambda file: (file[0].key, file[0].skipped)):
+            alike = list(group)
+            rows = self._parse_joined(alike[0][0], [(footer, body) for _, footer, body, _ in alike])
+            parts += (
+                [self._parse_alone(blobs[index], body.name) for *_, body, index in alike] if rows is None else [rows]
+            )
+        return parts
+
+    def _parse_joined(self, parser: Parser, files: list[tuple[Footer, Body]]) -> Rows | None:
+        bodies = [body._replace(data=body.data[: footer.start]) for footer, body in files if footer.start]
+        if len(bodies) < 2 or any(footer.problem for footer, _ in files):
+            return None
+        data, lines_before = joined(bodies)
+        rows = apart(parser.parse(read_only(data), bodies[0].name), bodies, lines_before)
+        skipped = sum(self.options.skip_rows + parser.skipped + footer.skipped for footer, _ in files)
+        return rows and rows.counting(skipped_lines=skipped)
+
+    def _parse_alone(self, data: Bytes, name: str) -> Rows:
+        try:
+            parser, start, first = self._begin(data, name)
+        except UnclearStartError as error:
+            return self.damaged(name, error)
+        return _parse(parser, data[start:], name, self.options.skip_rows + parser.skipped, last=True).shifted(first)
+
+    def _begin(self, head: Bytes, name: str, likely: Parser | None = None) -> tuple[Parser, int, int]:
         """The parser, where the records begin, and how many lines come before them."""
         start = len(codecs.BOM_UTF8) * (head[:3].tobytes() == codecs.BOM_UTF8)
-        for _ in range(self.options.skip_rows):
+        for _ in range(min(self.options.skip_rows, len(head))):
             start = lines.next_line(head, start) or len(head)
-        parser, offset = self.parser_for(head[start:], name, self.options.skip_rows)
-        return parser, start + offset, lines.count_lines(head[: start + offset])
+        if likely and (offset := likely.start_in(head[start:])) is not None:
+            parser = likely
+        else:
+            parser, offset = self.parser_for(head[start:], name, self.options.skip_rows)
+        return parser, start + offset, lines.count_lines(head[: start + offset]) if start + offset else 0
 
     def _chunks(self, file: File) -> Iterator["Chunk"]:
         with file.open() as stream:
             if self.options.encoding:
                 stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.options.encoding, "utf-8")
-            small = not codec_of(file.name) and not self.options.encoding and 0 < file.size < SPLIT_BYTES
-            data, ended = _read_more(stream, file.size + 1 if small else SPLIT_BYTES + WINDOW_BYTES)
-            if small and not ended:  # It has grown.
-                data, ended = _read_more(stream, SPLIT_BYTES, data)
+            data, ended = _read_more(stream, SPLIT_BYTES + WINDOW_BYTES)
+            needed = self.options.skip_rows + self.head_lines
+            while needed and not ended and len(data) <= LARGEST_RECORD and lines.count_lines(data) < needed:
+                data, ended = _read_more(stream, _growth(data), data)
             parser, start, first = self._begin(data, file.name)
-            if start == len(data) and not ended:
-                raise GristmillError(f"The lines to skip in {file.name} take more than 8 MB. Lower skip_rows=.")
             data, skipped = data[start:], self.options.skip_rows + parser.skipped
-            while not ended:
-                cut = parser.next_cut(data, min(SPLIT_BYTES, len(data) - WINDOW_BYTES // 2))
+            while not ended or len(data) > SPLIT_BYTES + WINDOW_BYTES:
+                cut = parser.next_cut(data, max(0, min(SPLIT_BYTES, len(data) - WINDOW_BYTES // 2)))
+                if (cut or len(data)) > LARGEST_RECORD + SPLIT_BYTES:
+                    raise GristmillError(f"{file.name}, after line {first:,}: {TOO_LARGE} Is a quote left open?")
                 if cut is not None:
-                    yield Chunk(self, parser, data[:cut], file.name, first, skipped)
+                    yield Chunk(self, parser, data[:cut], file.name, first, skipped, last=False)
                     first += lines.count_lines(data[:cut])
                     data, skipped = data[cut:], 0
-                elif len(data) > LARGEST_RECORD:
-                    raise GristmillError(f"{file.name}, after line {first:,}: {TOO_LARGE} Is a quote left open?")
-                wanted = SPLIT_BYTES + WINDOW_BYTES - len(data) if cut else min(len(data), LARGEST_RECORD // 4)
-                data, ended = _read_more(stream, max(wanted, WINDOW_BYTES), data)
-            yield Chunk(self, parser, data, file.name, first, skipped)
+                elif ended:
+                    break
+                wanted = SPLIT_BYTES + WINDOW_BYTES - len(data) if cut else _growth(data)
+                if wanted > 0 and not ended:
+                    data, ended = _read_more(stream, wanted, data)
+            yield Chunk(self, parser, data, file.name, first, skipped, last=True)
+
+
+def _growth(data: Bytes) -> int:
+    return max(WINDOW_BYTES, min(len(data), LARGEST_RECORD + SPLIT_BYTES + 1 - len(data)))
+
+
+def _parse(parser: Parser, data: Bytes, name: str, skipped: int, *, last: bool) -> Rows:
+    footer = parser.footer(data) if last else Footer(len(data))
+    rows = parser.parse(read_only(data[: footer.start]), name)
+    if footer.problem:
+        rows.failures.append(read_failure(name, footer.problem, lines.count_lines(data[:-1]) + 1))
+    return rows.counting(skipped_lines=skipped + footer.skipped)
 
 
 def _read_more(stream: Any, count: int, kept: Bytes | None = None) -> tuple[Bytes, bool]:
@@ -119,16 +192,22 @@ def _next_bound(offset: int) -> int:
 class Chunk(FileSplit):
     """Whole records that a file's one reader has cut out, for a worker to parse."""
 
-    def __init__(self, format: Format, parser: Parser, data: Bytes, name: str, first: int, skipped: int) -> None:
-        super().__init__(format, key_of(parser.key, name, skipped, data.data), name, len(data), first)
-        self._parser, self._data, self._skipped = parser, data, skipped
+    retry_failures = False  # The same bytes would fail in the same way.
+
+    def __init__(
+        self, format: Format, parser: Parser, data: Bytes, name: str, first: int, skipped: int, *, last: bool
+    ) -> None:
+        super().__init__(format, key_of(parser.key, name, skipped, last, data.data), name, len(data), first)
+        self._parser, self._data, self._skipped, self._last = parser, data, skipped, last
 
     def parse(self) -> Rows:
-        return self._parser.parse(read_only(self._data), self.label).counting(skipped_lines=self._skipped)
+        return _parse(self._parser, self._data, self.label, self._skipped, last=self._last)
 
 
 class ByteRange(FileSplit):
     """The records from the first cut in this range of a file to the first cut in a later one."""
+
+    retry_failures = False
 
     def __init__(
         self, format: Format, parser: Parser, file: File, origin: int, skipped_lines: int, start: int, stop: int

@@ -1,10 +1,10 @@
 """Files behind an fsspec URL."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, cast
-from urllib.parse import urlsplit, urlunsplit
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from gristmill.sources import names
 from gristmill.sources.files import Blobs, Files, Place
 
 # What the different stores call the things that change when a file does.
-VERSION_FIELDS = ("ETag", "etag", "md5Hash", "generation", "blob_id", "LastModified", "last_modified", "Last-Modified")
-VERSION_FIELDS += ("Content-MD5", "Digest", "mtime", "updated", "created", "CRC")  # type: ignore[assignment]
+VERSION_FIELDS = (
+    *("ETag", "etag", "md5Hash", "generation", "blob_id", "Content-MD5", "Digest", "CRC"),
+    *("LastModified", "last_modified", "Last-Modified", "mtime", "updated", "created"),
+)
+READ_AHEAD_BYTES = 1 << 20  # S3's own default is 50 MB, which each worker would fetch to read 8.
 
 
 def is_url(path: str) -> bool:
@@ -28,8 +31,8 @@ def _is_web(url: str) -> bool:
 
 
 def without_secrets(url: str) -> str:
-    parts = urlsplit(url)
-    return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], query="" if _is_web(url) else parts.query))
+    """Of each link in a chain such as zip://a.csv::https://host/a.zip."""
+    return re.sub(r"(https?://[^?]*)\?.*", r"\1", re.sub(r"(?<=://)[^/]*@", "", url))
 
 
 class Remote(Place):
@@ -47,7 +50,7 @@ class Remote(Place):
     def open(self, path: bytes) -> BinaryIO:
         address = self._address(path)
         # Not every web server serves ranges. A block size of 0 asks for one plain download.
-        return cast(BinaryIO, self._system.open(address, "rb", **({"block_size": 0} if _is_web(address) else {})))
+        return cast(BinaryIO, self._system.open(address, "rb", block_size=0 if _is_web(address) else READ_AHEAD_BYTES))
 
     def read_all(self, files: Files) -> Blobs:
         def read(path: bytes) -> Any:

@@ -20,6 +20,8 @@ from gristmill.flow.rows import Failure, Origins, Rows
 from gristmill.flow.splits import SPLIT_BYTES, GuessFailedError, Split, Stream, SurveyContext
 from gristmill.native.threads import parallel_map, thread_count, thread_limit
 from gristmill.sources.format import FileSplit, Format
+from gristmill.sources.locating import Listing
+from gristmill.sources.options import Options
 
 TYPE_NAMES = {"int": "int64", "float": "float64", "text": "string", "str": "string", "bytes": "binary"}
 
@@ -27,11 +29,21 @@ TYPE_NAMES = {"int": "int64", "float": "float64", "text": "string", "str": "stri
 class TableFormat(Format):
     takes: ClassVar[tuple[str, ...]] = ("types",)
     uniform_files: ClassVar[bool] = False  # Whether a file's first rows tell the types of all of them.
-    summary: pa.Schema | None = None
+
+    def __init__(self, name: str, options: Options, listing: Listing) -> None:
+        super().__init__(name, options, listing)
+        self.summary: pa.Schema | None = None
+        self._declared = {folded(name): arrow_type(name, kind) for name, kind in self.declared_types().items()}
+        self._asked = [name for name in options.columns or () if not (options.labels and name == "label")]
+        self._looked_at: dict[str, Rows] = {}  # What the guess was made from, so that it is parsed only once.
+        self._summary_key = ""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_looked_at": {}}
 
     @property
     def key(self) -> str:
-        return key_of(super().key, self.summary and self.summary.serialize().to_pybytes())
+        return key_of(super().key, self._summary_key)
 
     def summarise(self, table: pa.Table) -> pa.Schema:
         """What a split shows of the columns. A format may keep findings of its own in the fields' metadata."""
@@ -53,10 +65,31 @@ class TableFormat(Format):
     def declared_types(self) -> Mapping[str, Any]:
         return self.options.types or {}
 
+    def declared(self, column: str) -> pa.DataType | None:
+        return self._declared.get(folded(column)) if self._declared else None
+
+    def may_keep(self, rows: Rows) -> bool:
+        """Whether rows that were parsed before there was a summary are what parsing would give now."""
+        return True
+
     def wanted(self, available: list[str]) -> list[str]:
         """The columns to read from a file that has these."""
-        asked = [name for name in self.options.columns or () if not (self.options.labels and name == "label")]
-        return list(dict.fromkeys(find_column(name, available) for name in asked)) or available
+        return list(dict.fromkeys(find_column(name, available) for name in self._asked)) or available
+
+    def respelled(self, table: pa.Table) -> pa.Table:
+        """With the names that `columns` asks for spelled as they are there."""
+        names = table.column_names if self._asked else []
+        asked = {folded(name): name for name in set(self._asked).difference(names)}
+        if not asked:
+            return table
+        return table.rename_columns([name if name in self._asked else asked.pop(folded(name), name) for name in names])
+
+    def concat(self, parts: list[Rows]) -> Rows:
+        return Rows.concat([replace(part, table=self.respelled(part.table)) for part in parts])
+
+    def parse(self, split: FileSplit) -> Rows:
+        rows = self._looked_at.pop(split.identity, None)
+        return rows if rows is not None and self.may_keep(rows) else split.parse()
 
     def settle(self, pieces: Iterable[Split | Stream], identity: str, context: SurveyContext) -> None:
         identity = key_of(identity, self.key)
@@ -64,7 +97,8 @@ class TableFormat(Format):
             self.summary = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
         else:
             self.summary = self._survey(pieces, thorough=context.thorough)
-        context.remember[identity] = base64.b64encode(self.summary.serialize()).decode()
+        context.remember[identity] = stored = base64.b64encode(self.summary.serialize()).decode()
+        self._summary_key = key_of(stored)
 
     def _survey(self, pieces: Iterable[Split | Stream], *, thorough: bool) -> pa.Schema:
         splits = self._splits_to_look_at(pieces)
@@ -72,18 +106,24 @@ class TableFormat(Format):
         while (thorough or not len(merged)) and (wave := list(islice(splits, 2 * thread_count() if thorough else 1))):
             # A format that needs a process of its own is not safe on threads either.
             with thread_limit(thread_count() if self.releases_gil else 1):
-                found = parallel_map(lambda i: self.summarise(wave[i].parse().table), len(wave))
+                found = parallel_map(lambda i: self._look_at(wave[i], keep=not thorough), len(wave))
             merged = self.merge([merged, *found])
         try:
             if len(merged):
                 for name in () if self.options.columns else self.options.types or ():
                     find_column(name, merged.names)
-                merged = pa.schema(merged.field(name) for name in self.wanted(merged.names))
+                merged = pa.schema(merged.field(name) for name in self.wanted(merged.names)) if self._asked else merged
             return self.decide(merged)
         except GristmillError:
             if thorough:
                 raise
             raise GuessFailedError from None  # Later rows may clear it up.
+
+    def _look_at(self, split: FileSplit, *, keep: bool) -> pa.Schema:
+        rows = split.parse()
+        if keep:
+            self._looked_at = {split.identity: rows}
+        return self.summarise(self.respelled(rows.table))
 
     def _splits_to_look_at(self, pieces: Iterable[Split | Stream]) -> Iterator[FileSplit]:
         for piece in pieces:
@@ -94,22 +134,26 @@ class TableFormat(Format):
         assert self.summary is not None
         if not rows.table.num_columns:
             return rows
-        table = rows.table
-        if self.options.columns:
-            wanted = {name.casefold() for name in self.summary.names}
-            table = table.select([name for name in table.column_names if name.casefold() in wanted])
+        table = self.respelled(rows.table)
+        if self._asked:
+            present = set(table.column_names).intersection(self._asked)
+            table = table.select(sorted(present)) if present else pa.table({self._asked[0]: pa.nulls(len(table))})
         rows = replace(rows, table=self.typed(table, self.summary))
-        for name, kind in self.declared_types().items():
-            if name.casefold() in map(str.casefold, rows.table.column_names):  # Else `columns` has left it out.
-                rows = _as_declared(rows, find_column(name, rows.table.column_names), arrow_type(name, kind))
+        for name in rows.table.column_names if self._declared else ():
+            if (kind := self.declared(name)) is not None:
+                rows = _as_declared(rows, name, kind)
         return super().finish(rows)
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
 
 
 def arrow_type(column: str, kind: Any) -> pa.DataType:
     try:
         name = kind if isinstance(kind, str | pa.DataType) else getattr(kind, "__name__", None) or str(kind)
         return types.stored_type(pa.type_for_alias(TYPE_NAMES.get(name, name)) if isinstance(name, str) else name)
-    except ValueError:
+    except (ValueError, AttributeError):
         raise GristmillError(
             f'types= gives {column!r} the unknown type {kind!r}. Use one such as "string", "int32" or "float32".'
         ) from None
@@ -119,9 +163,11 @@ def _as_declared(rows: Rows, name: str, kind: pa.DataType) -> Rows:
     """A row whose value does not fit becomes a failure."""
     column = rows.table[name]
     target = kind if types.is_list(kind) else _with_leaf(column.type, kind)
+    if column.type == target:
+        return rows
     try:
         field = rows.table.field(name).with_type(target)
-        table = rows.table.set_column(rows.table.column_names.index(name), field, column.cast(target))
+        table = rows.table.set_column(rows.table.schema.get_field_index(name), field, column.cast(target))
         return replace(rows, table=table)
     except pa.ArrowNotImplementedError:
         raise GristmillError(

@@ -1,5 +1,6 @@
 """CSV and TSV. Cells are read as text, and a column takes another type only where nothing is lost."""
 
+import codecs
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -14,129 +15,154 @@ from gristmill.flow.types import is_number
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import read_failure
+from gristmill.sources.format import UnclearStartError
 from gristmill.sources.formats import csv_numbers as numbers
 from gristmill.sources.formats import csv_records
-from gristmill.sources.formats.csv_layout import Layout, find_layout
-from gristmill.sources.records import Parser, RecordFormat
-from gristmill.sources.tables import TableFormat, arrow_type
+from gristmill.sources.formats.csv_layout import MISSING_WORDS, Layout, find_layout, total_row
+from gristmill.sources.names import from_buffers
+from gristmill.sources.records import Footer, Parser, RecordFormat
+from gristmill.sources.tables import TableFormat
 
+TEXT = pa.large_string()
 # Field metadata.
 FIT, READING, EXAMPLE = b"fit", b"reading", b"example"
 SEMICOLONS = b"semicolons"  # Spreadsheets write them where the comma is the decimal mark.
 UNNAMED = b"unnamed"
 
-POINT_READINGS = (numbers.POINT, numbers.GROUPED_INTEGER, numbers.GROUPED)
-COMMA_READINGS = (numbers.COMMA_INTEGER, numbers.COMMA)
+PLAIN_READINGS = (numbers.EMPTY, numbers.BOOLEAN, numbers.WORDS, numbers.INTEGER)
+READINGS_BY_MARK = {
+    ".": (numbers.POINT, numbers.GROUPED_INTEGER, numbers.GROUPED),
+    ",": (numbers.COMMA_INTEGER, numbers.COMMA),
+}
+FORCED = 1 << 16  # Beside a reading that not all values have.
+NO_QUOTING = "If quotes are plain text in this file, give quoted=False."
 QUOTE_PROBLEMS = {
-    csv_records.STRAY_QUOTE: 'A quoted cell goes on after its closing quote. Write a quote inside a cell as "".',
-    csv_records.OPEN_QUOTE: "A quote is opened and never closed. Close it, or remove it.",
+    csv_records.STRAY_QUOTE: f'A cell goes on after its closing quote. Write a quote in a cell as "". {NO_QUOTING}',
+    csv_records.OPEN_QUOTE: f"A quote is opened and never closed. Close it, or remove it. {NO_QUOTING}",
 }
 
 
 class Csv(TableFormat, RecordFormat):
-    takes = ("types", "encoding", "skip_rows", "names", "header", "delimiter", "decimal")
-    enterable = False
+    takes = ("types", "encoding", "skip_rows", "names", "header", "delimiter", "decimal", "quoted")
+    may_enter = False
+    head_lines = 2
     usual_delimiter = ","
 
     def parser_for(self, head: Bytes, name: str, line: int) -> tuple[Parser, int]:
         layout = find_layout(head, name, line, self.options, self.usual_delimiter)
-        names = [name or f"column_{place}" for place, name in enumerate(layout.names)]
+        places = {name or f"column_{place}": place for place, name in enumerate(layout.names)}
         try:
-            wanted = self.wanted(names) if names else []
+            if len(places) < len(layout.names):
+                raise GristmillError("A column has no name. Give it one, or use names=[...] and header=True.")
+            wanted = {places[column]: column for column in (self.wanted(list(places)) if places else ())}
         except GristmillError as error:
-            raise GristmillError(f"{name}: {error}") from None
-        return _CsvParser(layout, {names.index(column): column for column in wanted}), layout.start
+            raise UnclearStartError(name, line + 1 + layout.title_lines, str(error)) from None
+        return _CsvParser(layout, wanted), layout.start
 
     def concat(self, parts: list[Rows]) -> Rows:
         known = _spellings(name for part in parts for name in part.table.column_names)
-        return Rows.concat([replace(part, table=_respelled(part.table, known)) for part in parts])
+        return super().concat([replace(part, table=_respelled(part.table, known)) for part in parts])
+
+    def _cells(self, name: str, column: pa.ChunkedArray) -> pa.Array:
+        """Where the user has said that they are not text, NA and the like mean that there is no value."""
+        cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        if (declared := self.declared(name)) is None or declared in (TEXT, pa.large_binary()):
+            return cells
+        missing = [*MISSING_WORDS, *(() if pa.types.is_floating(declared) else ("nan", "NaN"))]
+        return pc.if_else(pc.is_in(pc.utf8_trim(cells, " \t"), pa.array(missing, TEXT)), pa.scalar("", TEXT), cells)
 
     def summarise(self, table: pa.Table) -> pa.Schema:
         fields = []
         for field, column in zip(table.schema, table.columns, strict=True):
-            fit = numbers.fit_of(column)
-            marked = column.filter(pc.match_substring_regex(column, "[.,]")) if _is_doubtful(fit) else []
+            fit = numbers.fit_of(cells := self._cells(field.name, column))
+            doubtful = fit & numbers.COMMA and not fit & numbers.INTEGER
+            marked = cells.filter(pc.match_substring_regex(cells, "[.,]")) if doubtful else []
             found = {FIT: str(fit), **({EXAMPLE: marked[0].as_py()} if len(marked) else {})}
             fields.append(field.with_metadata((field.metadata or {}) | found))
         return pa.schema(fields)
 
     def merge(self, summaries: list[pa.Schema]) -> pa.Schema:
-        merged: dict[str, pa.Field] = {}
+        merged: dict[str, dict[bytes, bytes]] = {}
         for summary in summaries:
-            for field in _respelled(summary.empty_table(), _spellings(merged)).schema:
-                seen = merged.setdefault(field.name, field)
-                fit = int(seen.metadata[FIT]) & int(field.metadata[FIT])
-                merged[field.name] = seen.with_metadata(field.metadata | seen.metadata | {FIT: str(fit)})
-        return pa.schema(merged.values())
+            for name, field in zip(_as_known(summary.names, _spellings(merged)), summary, strict=True):
+                new = field.metadata
+                seen = merged.get(name, new)
+                merged[name] = new | seen | {FIT: b"%d" % (int(seen[FIT]) & int(new[FIT]))}
+        return pa.schema(pa.field(name, TEXT, metadata=found) for name, found in merged.items())
 
     def decide(self, merged: pa.Schema) -> pa.Schema:
+        """A column that leaves the decimal mark open follows those that do not."""
+        choices = [self._choices(field) for field in merged]
+        shown = {_sure_mark(field, choice) for field, choice in zip(merged, choices, strict=True)} - {None}
+        mark = self.options.decimal or (shown.pop() if len(shown) == 1 else None)
         fields = []
-        for field in merged:
-            reading = self._reading(field)
+        for field, choice in zip(merged, choices, strict=True):
+            reading = self._reading(field, choice, mark)
             left_out = {UNNAMED: b""} if reading == numbers.EMPTY and UNNAMED in field.metadata else {}
             fields.append(field.with_metadata({READING: str(reading), **left_out}))
         return pa.schema(fields)
 
-    def _declared(self, name: str) -> pa.DataType | None:
-        kinds = (kind for asked, kind in self.declared_types().items() if asked.casefold() == name.casefold())
-        return next((arrow_type(name, kind) for kind in kinds), None)
-
-    def _reading(self, field: pa.Field) -> int:
-        fit, semicolons, mark = int(field.metadata[FIT]), SEMICOLONS in field.metadata, self.options.decimal
-        declared = self._declared(field.name)
+    def _choices(self, field: pa.Field) -> dict[str, int]:
+        """The column's reading under each decimal mark that suits it, or under "" if the mark does not matter."""
+        fit, declared = int(field.metadata[FIT]), self.declared(field.name)
         if declared is not None and not is_number(declared):
-            return 0
-        if plain := next((bit for bit in (numbers.EMPTY, numbers.BOOLEAN, numbers.INTEGER) if fit & bit), 0):
-            return plain
-        point, comma = (next((bit for bit in bits if fit & bit), 0) for bits in (POINT_READINGS, COMMA_READINGS))
-        if mark:
-            return point if mark == "." else comma or numbers.COMMA * (declared is not None)
-        if not comma or (point == numbers.POINT and not (semicolons and EXAMPLE in field.metadata)):
-            return point
-        if semicolons and not point:
-            return comma
-        example = field.metadata.get(EXAMPLE, b"1,234").decode()
+            return {"": 0}
+        if plain := [bit for bit in PLAIN_READINGS if fit & bit]:
+            return {"": plain[0]}
+        if fit & numbers.POINT and fit & numbers.COMMA and EXAMPLE not in field.metadata:
+            return {"": numbers.POINT}
+        return {mark: bit for mark, bits in READINGS_BY_MARK.items() for bit in reversed(bits) if fit & bit}
+
+    def _reading(self, field: pa.Field, choices: dict[str, int], mark: str | None) -> int:
+        if "" in choices:
+            return choices[""]
+        own = None if self.options.decimal else _sure_mark(field, choices)
+        if choices.get(".") == numbers.POINT and not self.options.decimal and SEMICOLONS not in field.metadata:
+            return numbers.POINT
+        if own or mark in choices or self.options.decimal or not choices:
+            # The values of a declared column that fit no reading fail one by one, and the others must be read right.
+            forced = READINGS_BY_MARK[mark][-1] | FORCED if mark and self.declared(field.name) is not None else 0
+            return choices.get(own or mark or "", forced)
         raise GristmillError(
-            f"The column {field.name!r} holds values such as {example!r}, which can be read in more than one way. "
-            f'Give the decimal mark, decimal="," or decimal="."; or keep the text with types={{"{field.name}": "string"}}.'
+            f"The column {field.name!r} holds values such as {field.metadata[EXAMPLE].decode()!r}, which can be read "
+            'in more than one way. Give the decimal mark, decimal="," or decimal="."; '
+            f'or keep the text with types={{"{field.name}": "string"}}.'
         )
 
     def typed(self, table: pa.Table, summary: pa.Schema) -> pa.Table:
-        table = _respelled(table, _spellings(summary.names))
-        present = set(table.column_names)
-        if not present <= set(summary.names):
-            raise GuessFailedError
+        given = dict(zip(_as_known(table.column_names, _spellings(summary.names)), table.columns, strict=True))
         columns = {}
         for field in summary:
-            column = (
-                table[field.name] if field.name in present else pa.chunked_array([pa.nulls(len(table), field.type)])
-            )
-            column = self._converted(column, int(field.metadata[READING]), self._declared(field.name))
-            if UNNAMED not in field.metadata:
-                columns[field.name] = column
+            found, column = field.metadata, given.pop(field.name, None)
+            cells = pa.nulls(len(table), TEXT) if column is None else self._cells(field.name, column)
+            cells = self._converted(cells, int(found[READING]), self.declared(field.name))
+            if UNNAMED not in found:
+                columns[field.name] = cells
+        if given:
+            raise GuessFailedError
         return pa.table(columns)
 
-    def _converted(self, column: pa.ChunkedArray, reading: int, declared: pa.DataType | None) -> pa.ChunkedArray:
-        wanted = reading | numbers.BARE | (numbers.GROUPED | numbers.COMMA) * (reading > numbers.POINT)
-        fit = numbers.fit_of(column, wanted) if reading else 0
-        forced = declared is not None and self.options.decimal == ","
-        if reading and not fit & reading and not forced:
+    def _converted(self, cells: pa.Array, reading: int, declared: pa.DataType | None) -> pa.Array:
+        """To a declared type it is `TableFormat` that casts, and records the values that do not fit."""
+        if declared in (TEXT, pa.large_binary()) or (declared is None and not reading):
+            return cells
+        converted = numbers.converted(cells, reading) if 0 < reading < FORCED else None
+        if converted is None and 0 < reading < FORCED:
             raise GuessFailedError
-        if declared is not None:  # `TableFormat` casts it, and records the values that do not fit.
-            is_text = pa.types.is_large_string(declared) or pa.types.is_large_binary(declared)
-            return column if is_text else numbers.plain(column, reading, numbers.MISSING_WORDS)
-        if reading in (0, numbers.EMPTY):
-            return column
-        bare = fit & numbers.BARE and reading <= numbers.POINT
-        return (column if bare else numbers.plain(column, reading, [""])).cast(numbers.type_for(reading))
+        if declared is not None and (converted is None or converted.type == TEXT):
+            return numbers.plain(cells, reading)
+        return converted
 
 
 class Tsv(Csv):
     usual_delimiter = "\t"
 
 
-def _is_doubtful(fit: int) -> bool:
-    return bool(fit & numbers.COMMA and not fit & numbers.INTEGER)
+def _sure_mark(field: pa.Field, choices: dict[str, int]) -> str | None:
+    """Without semicolons, 3,5 might as well be a list."""
+    if list(choices) == ["."] or (list(choices) == [","] and SEMICOLONS in field.metadata):
+        return next(iter(choices))
+    return None
 
 
 def _spellings(names: Iterable[str]) -> dict[str, str]:
@@ -144,54 +170,79 @@ def _spellings(names: Iterable[str]) -> dict[str, str]:
     return {name.casefold(): name for name in reversed(list(names))}
 
 
+def _as_known(names: list[str], known: dict[str, str]) -> list[str]:
+    taken, result = set(names), []
+    for name in names:
+        usual = known.get(name.casefold(), name)
+        result.append(name if usual in taken else usual)
+        taken.add(usual)
+    return result
+
+
 def _respelled(table: pa.Table, known: dict[str, str]) -> pa.Table:
-    own = set(table.column_names)
-    return table.rename_columns(
-        [name if (usual := known.get(name.casefold(), name)) in own else usual for name in table.column_names]
-    )
+    return table.rename_columns(_as_known(table.column_names, known))
 
 
 class _CsvParser(Parser):
+    enterable = False
+
     def __init__(self, layout: Layout, wanted: dict[int, str]) -> None:
         self._layout, self._wanted = layout, wanted
-        self.key = ascii((layout.dialect, layout.names, layout.has_header))
+        self.key = ascii((layout.dialect, layout.names, layout.header))
         self.skipped = layout.title_lines
 
     def next_cut(self, data: Bytes, start: int) -> int | None:
         return csv_records.next_record(data, start, self._layout.dialect)
 
+    def start_in(self, head: Bytes) -> int | None:
+        header, dialect = self._layout.header, self._layout.dialect
+        if not header or self.skipped or dialect != csv_records.Dialect(dialect.delimiter):
+            return None
+        start = head[: len(header) + 2].tobytes()
+        ends = (len(header + end) for end in (b"\r\n", b"\n") if start.startswith(header + end))
+        return next(ends, None)
+
+    def footer(self, data: Bytes) -> Footer:
+        start = total_row(data, self._layout)
+        return Footer(len(data)) if start is None else Footer(start, skipped=1)
+
     def parse(self, data: Bytes, name: str) -> Rows:
         dialect, names = self._layout.dialect, self._layout.names
         records = csv_records.scan(data, dialect)
         sound, blank = records.widths == (len(names) or None), records.widths == csv_records.BLANK
-        columns = csv_records.parse_cells(csv_records.only(data, records, sound), dialect, len(names), [*self._wanted])
+        headers = self._repeated_headers(data, records)
+        sound[headers] = False
+        chosen = np.flatnonzero(sound)
+        columns = csv_records.columns_of(data, dialect, records, chosen, self._wanted)
         semicolons = {SEMICOLONS: b""} if dialect.delimiter == ord(";") else {}
         fields = [
-            pa.field(column, pa.large_string(), metadata=semicolons | ({} if names[place] else {UNNAMED: b""}))
+            pa.field(column, TEXT, metadata=semicolons | ({} if names[place] else {UNNAMED: b""}))
             for place, column in self._wanted.items()
         ]
-        table = pa.Table.from_arrays([column.view(pa.large_string()) for column in columns], schema=pa.schema(fields))
+        table = pa.Table.from_arrays([column.view(TEXT) for column in columns], schema=pa.schema(fields))
         failures = [
             read_failure(name, self._problem(int(records.widths[record])), int(records.lines[record]))
-            for record in np.flatnonzero(~sound & ~blank)
+            for record in np.setdiff1d(np.flatnonzero(~sound & ~blank), headers, assume_unique=True)
         ]
-        origins = Origins.in_file(name, records.lines[:-1][sound])
-        rows = Rows(table, origins, failures=failures, span=int(records.lines[-1]) - 1)
-        return self._without_headers(lines.without_invalid(rows)).counting(blank_lines=blank.sum())
+        rows = Rows(table, Origins.in_file(name, records.lines[chosen]), failures=failures)
+        rows.span = int(records.lines[-1]) - 1
+        return lines.without_invalid(rows, data).counting(blank_lines=blank.sum(), repeated_headers=len(headers))
 
     def _problem(self, width: int) -> str:
         layout = self._layout
         return QUOTE_PROBLEMS.get(width) or (
-            f"The row has {width} cells, and the table has {len(layout.names)} columns. "
+            f"The row has {width} cell{'s' * (width > 1)}, and the table has {len(layout.names)}. "
             f"Add the cells that are missing, or quote those that hold {chr(layout.dialect.delimiter)!r}."
         )
 
-    def _without_headers(self, rows: Rows) -> Rows:
+    def _repeated_headers(self, data: Bytes, records: csv_records.Records) -> np.ndarray:
         """Tables that were joined with `cat` repeat their header. In one column, that could as well be data."""
-        repeated = np.full(len(rows), self._layout.has_header and len(self._wanted) > 1)
-        for place, column in zip(self._wanted, rows.table.columns, strict=True):
-            if repeated.any():
-                repeated &= pc.equal(column, self._layout.names[place]).to_numpy()
-        return (
-            rows.take(np.flatnonzero(~repeated)).counting(repeated_headers=repeated.sum()) if repeated.any() else rows
-        )
+        header = self._layout.header
+        if not header or len(self._layout.names) < 2:
+            return np.empty(0, np.int64)
+        written = [mark + header + end for mark in (b"", codecs.BOM_UTF8) for end in (b"\n", b"\r\n", b"\r", b"")]
+        alike = np.flatnonzero(np.isin(np.diff(records.starts), [len(line) for line in written]))
+        candidates = from_buffers(pa.large_binary(), records.starts, data).take(alike)
+        found = pc.is_in(candidates, pa.array(written, pa.large_binary()))
+        repeated: np.ndarray = alike[found.to_numpy(zero_copy_only=False)]
+        return repeated

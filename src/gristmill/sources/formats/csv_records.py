@@ -1,20 +1,32 @@
-"""Finding the records of delimited text: where each lies, its line, and how many cells it has.
+"""Cutting delimited text into records and cells.
 
-Arrow parses the cells. It cannot tell a record's line, and it takes an unclosed quote to run to the end of the file.
+Arrow's reader cannot tell a record's line, and takes an unclosed quote to run to the end of the file.
 """
 
-import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 from numpy.typing import NDArray
 
-from gristmill.native.bytes import CR, LF, SPACE, TAB, Bytes, find_any, line_end, past_line_end
+from gristmill.native.bytes import (
+    CR,
+    LF,
+    SPACE,
+    TAB,
+    Bytes,
+    append_bytes,
+    count_any,
+    find_any,
+    line_end,
+    past_line_end,
+)
 from gristmill.native.jit import helper, inlined, kernel
-from gristmill.sources import lines
-from gristmill.sources.names import read_only
+from gristmill.sources.files import new_bytes
+from gristmill.sources.names import from_buffers, read_only
+
+Integers = NDArray[np.int64]
 
 NONE = -1
 # In place of a number of cells.
@@ -24,103 +36,102 @@ BLANK, STRAY_QUOTE, OPEN_QUOTE = 0, -1, -2
 class Dialect(NamedTuple):
     delimiter: int
     quote: int = ord('"')
-    escape: int = NONE
+    escape: int = NONE  # It counts only inside quotes, and before a quote or itself.
     padded: bool = False  # Spaces follow each delimiter.
 
 
 class Records(NamedTuple):
-    starts: NDArray[np.int64]  # With one more at the end.
-    lines: NDArray[np.int64]  # Likewise. From 1.
-    widths: NDArray[np.int64]
+    starts: Integers  # With one more at the end.
+    lines: Integers  # Likewise. From 1.
+    widths: Integers
+    firsts: Integers  # Where each one's cells begin in `bounds`.
+    bounds: NDArray[np.uint32]  # A cell lies between two neighbours, with one byte more for what ends it.
 
 
 def scan(data: Bytes, dialect: Dialect) -> Records:
-    most = lines.count_lines(data) + 2
-    records = Records(*np.empty((3, most), np.int64))
-    count = _scan(read_only(data), dialect, records)
-    return Records(records.starts[: count + 1], records.lines[: count + 1], records.widths[:count])
+    data = read_only(data)
+    most, delimiters = (count + 2 for count in _count_ends(data, dialect.delimiter))
+    starts, lines, widths, firsts = new_bytes(32 * most).view(np.int64).reshape(4, most)
+    records = Records(starts, lines, widths, firsts, new_bytes(4 * (delimiters + 2 * most)).view(np.uint32))
+    count = _scan(data, dialect, records)
+    return Records(starts[: count + 1], lines[: count + 1], widths[:count], firsts[:count], records.bounds)
 
 
 def next_record(data: Bytes, start: int, dialect: Dialect) -> int | None:
     """`data` must begin with a record, and is not the end of its file."""
-    return _next_record(read_only(data), start, dialect) or None
+    return _next_record(read_only(data), start, dialect, np.empty(0, np.uint32)) or None
 
 
-def only(data: Bytes, records: Records, kept: NDArray[np.bool_]) -> Bytes:
-    if kept.all():
-        return data[: records.starts[len(kept)]]
-    edges = records.starts[np.flatnonzero(np.diff(kept, prepend=False, append=False))]
-    return np.concatenate([data[:0], *(data[start:stop] for start, stop in edges.reshape(-1, 2))])
+def columns_of(
+    data: Bytes, dialect: Dialect, records: Records, chosen: Integers, places: Iterable[int]
+) -> list[pa.Array]:
+    """Columns of large_binary. The chosen records must be sound, and wide enough."""
+    data, firsts, text, columns = read_only(data), records.firsts[chosen], new_bytes(len(data)), []
+    for place in places:
+        ends = new_bytes(8 * len(firsts) + 8).view(np.int64)
+        size = _copy_column(data, dialect, records.bounds, firsts, place, text, ends)
+        columns.append(from_buffers(pa.large_binary(), ends, text[:size]))
+        text = text[size:]
+    return columns
 
 
-def parse_cells(data: Bytes, dialect: Dialect, width: int, wanted: list[int] | None = None) -> list[pa.Array]:
-    """Columns of large_binary, from sound records of this width."""
-    names = [str(index) for index in (range(width) if wanted is None else wanted)]
-    if not len(data):
-        return [pa.array([], pa.large_binary()) for _ in names]
-    if dialect.padded:
-        padding = rb'((?:^|(?<=[%b ]))"(?:[^"]|"")*+")|(%b) +' % (2 * (re.escape(bytes([dialect.delimiter])),))
-        data = np.frombuffer(re.sub(padding, rb"\1\2", data.tobytes(), flags=re.MULTILINE), np.uint8)
-    if data[-1] not in (LF, CR):
-        data = np.append(data, np.uint8(LF))
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(data)),
-        # As one block, which no record can be too long for or straddle.
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=[*map(str, range(width))]),
-        pyarrow.csv.ParseOptions(
-            delimiter=chr(dialect.delimiter),
-            quote_char=dialect.quote != NONE and chr(dialect.quote),
-            escape_char=dialect.escape != NONE and chr(dialect.escape),
-            newlines_in_values=True,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_binary()), include_columns=names),
-    )
-    return [column.combine_chunks() if column.num_chunks != 1 else column.chunk(0) for column in table.columns]
+@kernel
+def _count_ends(data: Bytes, delimiter: int) -> tuple[int, int]:
+    return count_any(data, LF, CR), count_any(data, delimiter, delimiter)
 
 
 @kernel
 def _scan(data: Bytes, dialect: Dialect, records: Records) -> int:
-    count, at, line = 0, 0, 1
+    count, at, line, first = 0, 0, 1, 0
     while True:
-        records.starts[count], records.lines[count] = at, line
+        records.starts[count], records.lines[count], records.firsts[count] = at, line, first
         if at == len(data):
             return count
-        at, records.widths[count], spanned = _record(data, at, dialect)
-        count, line = count + 1, line + spanned
+        at, width, spanned = _record(data, at, dialect, records.bounds, first)
+        records.widths[count] = width
+        count, line, first = count + 1, line + spanned, first + max(0, width) + 1
 
 
 @kernel
-def _next_record(data: Bytes, start: int, dialect: Dialect) -> int:
+def _next_record(data: Bytes, start: int, dialect: Dialect, no_bounds: NDArray[np.uint32]) -> int:
     at = 0
     while at <= start:
-        at, width, _ = _record(data, at, dialect)
+        # Up to the next quote each line is a record, so only that quote's line needs a closer look.
+        line = (
+            start if dialect.quote == NONE else find_any(data, at, start, dialect.quote, dialect.quote, dialect.quote)
+        )
+        while line > at and data[line - 1] != LF and data[line - 1] != CR:
+            line -= 1
+        at, width, _ = _record(data, line, dialect, no_bounds, 0)
         if width == OPEN_QUOTE or at == len(data):  # More data may change where it ends.
             return 0
     return at
 
 
 @helper
-def _record(data: Bytes, start: int, dialect: Dialect) -> tuple[int, int, int]:
-    """Where the next record starts, this one's width and its lines. A wrong quote costs only the record's first line."""
+def _record(data: Bytes, start: int, dialect: Dialect, bounds: NDArray[np.uint32], first: int) -> tuple[int, int, int]:
+    """Where the next record starts, this one's width and its lines. A wrong quote costs only the first of them."""
     size, at, width, spanned, blank = len(data), start, 0, 1, True
     while True:
-        width += 1
-        cell = at
-        while dialect.padded and width > 1 and at < size and data[at] == SPACE:
+        while dialect.padded and width > 0 and at < size and data[at] == SPACE:
             at += 1
-        if at < size and data[at] == dialect.quote:
-            at, breaks = _closing_quote(data, at + 1, dialect)
-            problem = OPEN_QUOTE if at >= size else STRAY_QUOTE
-            at = _past_spaces(data, at + 1, size, dialect)
-            if problem == OPEN_QUOTE or (
-                at < size and data[at] != dialect.delimiter and data[at] != LF and data[at] != CR
-            ):
+        cell = at
+        if at < size and data[np.uint64(at)] == dialect.quote:
+            closing, breaks = _closing_quote(data, at + 1, dialect)
+            at = _past_spaces(data, closing + 1, size, dialect)
+            if closing == size or (at < size and data[at] != dialect.delimiter and data[at] != LF and data[at] != CR):
+                problem = OPEN_QUOTE if closing == size else STRAY_QUOTE
                 return past_line_end(data, line_end(data, start, size), size), problem, 1
-            spanned, blank = spanned + breaks, False
+            spanned, blank = spanned + breaks, blank and closing == cell + 1
         else:
-            at = _cell_end(data, at, dialect)
+            at = find_any(data, at, size, dialect.delimiter, LF, CR)
             blank = blank and _past_spaces(data, cell, at, dialect) == at
-        if at == size or data[at] != dialect.delimiter:
+        width += 1
+        if len(bounds):
+            bounds[np.uint64(first)], bounds[np.uint64(first + width)] = start, at + 1
+        if at == size or data[np.uint64(at)] != dialect.delimiter:
+            # In a table of one column, "" is how programs write an empty value.
+            blank = blank and (width > 1 or cell == size or data[cell] != dialect.quote)
             return past_line_end(data, at, size), BLANK if blank else width, spanned
         at += 1
 
@@ -130,15 +141,6 @@ def _past_spaces(data: Bytes, at: int, stop: int, dialect: Dialect) -> int:
     while at < stop and (data[at] == SPACE or data[at] == TAB) and data[at] != dialect.delimiter:
         at += 1
     return at
-
-
-@inlined
-def _cell_end(data: Bytes, at: int, dialect: Dialect) -> int:
-    if dialect.escape == NONE:
-        return find_any(data, at, len(data), dialect.delimiter, LF, CR)
-    while at < len(data) and data[at] != dialect.delimiter and data[at] != LF and data[at] != CR:
-        at += 1 + (data[at] == dialect.escape)
-    return min(at, len(data))
 
 
 @inlined
@@ -153,7 +155,46 @@ def _closing_quote(data: Bytes, at: int, dialect: Dialect) -> tuple[int, int]:
             return size, breaks
         if data[found] == LF or data[found] == CR:
             at, breaks = past_line_end(data, found, size), breaks + 1
-        elif data[found] == dialect.escape or (found + 1 < size and data[found + 1] == dialect.quote):
-            at = min(found + 2, size)
-        else:
+        elif _escapes(data, found, dialect):
+            at = found + 2
+        elif data[found] == dialect.quote:
             return found, breaks
+        else:
+            at = found + 1
+
+
+@inlined
+def _escapes(data: Bytes, at: int, dialect: Dialect) -> bool:
+    """Whether the quote or escape character at `at` makes the next byte plain text."""
+    return at + 1 < len(data) and bool(data[at + 1] == dialect.quote or data[at + 1] == data[at])
+
+
+@kernel
+def _copy_column(
+    data: Bytes, dialect: Dialect, bounds: NDArray[np.uint32], firsts: Integers, place: int, text: Bytes, ends: Integers
+) -> int:
+    filled = ends[0] = 0
+    for row in range(len(firsts)):
+        cell = np.uint64(firsts[row] + place)
+        at, stop = int(np.int64(bounds[cell])), int(np.int64(bounds[cell + np.uint64(1)])) - 1
+        while dialect.padded and place > 0 and at < stop and data[at] == SPACE:
+            at += 1
+        if at < stop and data[np.uint64(at)] == dialect.quote:
+            filled = _copy_quoted(data, at + 1, stop, dialect, text, filled)
+        else:
+            filled = append_bytes(text, filled, data, at, stop)
+        ends[row + 1] = filled
+    return filled
+
+
+@inlined
+def _copy_quoted(data: Bytes, at: int, stop: int, dialect: Dialect, text: Bytes, filled: int) -> int:
+    escape = dialect.quote if dialect.escape == NONE else dialect.escape
+    while True:
+        found = find_any(data, at, stop, dialect.quote, escape, escape)
+        filled = append_bytes(text, filled, data, at, found)
+        skipped = _escapes(data, found, dialect)
+        if not skipped and data[found] == dialect.quote:
+            return filled
+        text[filled] = data[found + skipped]
+        filled, at = filled + 1, found + skipped + 1

@@ -21,7 +21,7 @@ from gristmill.sources.formats import ctf_scan
 from gristmill.sources.formats.ctf_scan import DENSE, EMPTY, NO_ID, SPARSE, Integers, Scanned
 from gristmill.sources.names import read_only
 from gristmill.sources.records import Parser, RecordFormat
-from gristmill.sources.tables import TableFormat
+from gristmill.sources.tables import TableFormat, folded
 
 SIZE = ROLE + b".size"
 VALUES, INDICES = pa.large_list(pa.float32()), pa.large_list(pa.int32())
@@ -33,7 +33,7 @@ RIGHT_FORM = "The form is: |features 1 2 |labels 0 1, with a bar directly before
 PROBLEMS = {
     ctf_scan.NO_BAR: f"The line starts with neither a sequence id nor a bar. {RIGHT_FORM}",
     ctf_scan.NO_NAME: f"A bar has no name directly after it. {RIGHT_FORM}",
-    ctf_scan.BAD_NUMBER: "A value is neither a float32 nor index:value. Put spaces between values, and |# before comments.",
+    ctf_scan.BAD_NUMBER: "A value is not a float32 or index:value. Put spaces between values, and |# before comments.",
     ctf_scan.MIXED: "A stream mixes plain numbers with index:value pairs. Use one kind.",
     ctf_scan.REPEATED: "A stream stands twice on the line. Give each sample a line, and those lines one sequence id.",
     ctf_scan.TOO_MANY: f"There are more than {ctf_scan.MOST_STREAMS} streams. Check that the file is CNTK text.",
@@ -66,7 +66,7 @@ class Ctf(TableFormat, RecordFormat):
                 raise GristmillError(
                     f'Declare the stream {name!r} as "dense[784]" or "sparse[10000]", not as {text!r}.'
                 )
-            declared[name] = Shape(DENSE if match[1] == "dense" else SPARSE, int(match[2]), False)
+            declared[folded(name)] = Shape(DENSE if match[1] == "dense" else SPARSE, int(match[2]), False)
         return declared
 
     def parser_for(self, head: Bytes, name: str, line: int) -> tuple[Parser, int]:
@@ -93,8 +93,22 @@ class Ctf(TableFormat, RecordFormat):
                     f"The stream {field.name!r} is dense on some lines and sparse on others. Declare it, as in "
                     f'types={{"{field.name}": "sparse[{found.size}]"}}, to have the wrong lines named.'
                 )
-            fields.append(declared.get(field.name, found)._replace(is_sequence=found.is_sequence).field(field.name))
+            fields.append(
+                declared.get(folded(field.name), found)._replace(is_sequence=found.is_sequence).field(field.name)
+            )
         return pa.schema(fields)
+
+    def finish(self, rows: Rows) -> Rows:
+        """A line that was cut short looks like one that leaves out its zeros, so they are counted."""
+        sizes = {
+            folded(field.name): shape.size for field in self.summary or () if (shape := Shape.of(field)).kind == DENSE
+        }
+        for name, column in zip(rows.table.column_names, rows.table.columns, strict=True):
+            for chunk in column.chunks if folded(name) in sizes else ():
+                rows = rows.counting(
+                    padded_samples=(_lengths(chunk.flatten().field("values")) < sizes[folded(name)]).sum()
+                )
+        return super().finish(rows)
 
     def typed(self, table: pa.Table, summary: pa.Schema) -> pa.Table:
         if not self.merge([summary, self.summarise(table)]).equals(summary, check_metadata=True):
@@ -184,8 +198,8 @@ class _CtfParser(Parser):
 
     def _against_declarations(self, scanned: Scanned, names: list[str]) -> dict[int, str]:
         problems = {}
-        for name in self._declared.keys() & set(names):
-            kind, size, _ = self._declared[name]
+        for name in (name for name in names if folded(name) in self._declared):
+            kind, size, _ = self._declared[folded(name)]
             samples = np.flatnonzero((scanned.sample_streams == names.index(name)) & (scanned.sample_kinds != EMPTY))
             reach = np.diff(scanned.sample_ends)[samples]
             if kind == SPARSE and len(samples):

@@ -33,13 +33,16 @@ class ImageMap(RecordFormat):
             raise GristmillError("An image map is read from a local file, and takes neither columns= nor labels=.")
 
     def parser_for(self, head: Bytes, name: str, line: int) -> tuple[Parser, int]:
-        return _MapParser(), 0
+        return _MapParser(posixpath.dirname(name)), 0
 
     def steps(self) -> Sequence[AnyStep]:
         return [_LoadImage()]
 
 
 class _MapParser(Parser):
+    def __init__(self, folder: str) -> None:
+        self.key = self._folder = folder
+
     def parse(self, data: Bytes, name: str) -> Rows:
         rows = lines.text_rows(data, "line", pa.array([name], pa.large_string()))
         found, kept = [], []
@@ -47,9 +50,7 @@ class _MapParser(Parser):
             *_, path, label = ["", *line.strip().split("\t")]
             if path and label.strip().isdecimal():
                 path, _, member = path.replace("\\", "/").partition(".zip@/")
-                path = posixpath.join(posixpath.dirname(name), path.removeprefix(f"{MAP_FOLDER}/")) + ".zip" * bool(
-                    member
-                )
+                path = posixpath.join(self._folder, path.removeprefix(f"{MAP_FOLDER}/")) + ".zip" * bool(member)
                 found.append({"path": path, "member": member, "label": int(label)})
                 kept.append(row)
             elif line.strip():

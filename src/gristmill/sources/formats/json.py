@@ -1,111 +1,128 @@
-"""A .json file: an array of records, one record, or records one after another, laid out in any way."""
+"""JSON: a record on each line, an array of records, or records one after another, laid out in any way."""
 
+import copy
+import re
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
+from gristmill.errors import GristmillError
+from gristmill.flow import types
 from gristmill.flow.rows import Origins, Rows
-from gristmill.native.bytes import LF, SPACE, Bytes, append_bytes, find_any
-from gristmill.native.jit import helper, kernel
+from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
-from gristmill.sources.files import new_bytes, read_failure
-from gristmill.sources.formats.json_lines import TEXT, JsonLines, JsonLinesParser
-from gristmill.sources.names import from_buffers, read_only
-from gristmill.sources.records import Parser
+from gristmill.sources.files import Blobs, new_bytes
+from gristmill.sources.formats import json_scan
+from gristmill.sources.formats.json_columns import MOST_FIELDS, TEXT, Texts, count_fields, parse_records
+from gristmill.sources.names import buffers_of, from_buffers, read_only
+from gristmill.sources.records import Footer, Parser, RecordFormat
+from gristmill.sources.tables import TableFormat
 
-QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b'"\\,[]{}'
+SPACES = re.compile(rb"\s*")
+SPREAD_OUT = re.compile(rb"[{\[][ \t]*[\r\n]|\[\s*\{")  # How a .jsonl file begins that is not JSON Lines.
+TAIL_BYTES = 4096
+LONGEST_BLANK_LINE = 32
 
 
-class Json(JsonLines):
-    enterable = False
+class Json(TableFormat, RecordFormat):
+    """The content decides the layout, since people give either extension to either."""
+
+    takes = ("types", "encoding", "skip_rows")
 
     def parser_for(self, head: Bytes, name: str, line: int) -> tuple[Parser, int]:
-        start = head[:4096].tobytes()
-        in_array = start.lstrip().startswith(b"[")
-        return _JsonParser(self, in_array), start.index(b"[") + 1 if in_array else 0
+        start = _past_spaces(head, 0)
+        if _has_record_on_first_line(head, start) or (self.name == "jsonl" and not SPREAD_OUT.match(head.data, start)):
+            return _LinesParser(self), 0
+        in_array = head[start : start + 1].tobytes() == b"["
+        return _ValuesParser(self, in_array), _past_spaces(head, start + in_array)
+
+    def texts(self) -> Texts:
+        return Texts([field.name for field in self.summary or () if field.type == TEXT], bool(self.options.columns))
+
+    def merge(self, summaries: list[pa.Schema]) -> pa.Schema:
+        merged: dict[str, pa.DataType] = {}
+        for field in (field for summary in summaries for field in summary):
+            try:
+                kind = types.common_type(field.name, merged.get(field.name, pa.null()), field.type)
+            except GristmillError:
+                kind = TEXT
+            merged[field.name] = TEXT if count_fields(kind) > MOST_FIELDS or self.declared(field.name) == TEXT else kind
+        return pa.schema(merged.items())
+
+    def parse_small(self, blobs: Blobs) -> Rows:
+        parts = self.parse_each(blobs)
+        merged = self.merge([self.summary or pa.schema([]), *(part.table.schema for part in parts)])
+        if not all(_has_texts_of(part.table, merged) for part in parts):
+            knowing = copy.copy(self)
+            knowing.summary = merged
+            parts = knowing.parse_each(blobs)
+        return self.concat(parts)
+
+    def may_keep(self, rows: Rows) -> bool:
+        return self.summary is not None and _has_texts_of(self.respelled(rows.table), self.summary)
 
 
-class _Flattened(NamedTuple):
-    text: Bytes  # The records, each followed by LF.
-    ends: NDArray[np.int64]
-    lines: NDArray[np.int64]
+def _has_texts_of(table: pa.Table, schema: pa.Schema) -> bool:
+    texts = {field.name for field in schema if field.type == TEXT}
+    return all(field.type in (TEXT, pa.null()) for field in table.schema if field.name in texts)
 
 
-class _JsonParser(JsonLinesParser):
-    def __init__(self, format: JsonLines, in_array: bool) -> None:
-        super().__init__(format)
-        self._in_array = in_array
-        self.key = str(in_array)
+def _past_spaces(data: Bytes, at: int) -> int:
+    found = SPACES.match(data.data, at)
+    return found.end() if found else at
+
+
+def _has_record_on_first_line(head: Bytes, start: int) -> bool:
+    """And another after it."""
+    second = _past_spaces(head, lines.next_line(head, start) or len(head))
+    return second < len(head) and json_scan.next_value(read_only(head[start : second + 1]), 0) == second - start
+
+
+class _LinesParser(Parser):
+    def __init__(self, format: Json) -> None:
+        self._format = format
+
+    def parse(self, data: Bytes, name: str) -> Rows:
+        records = lines.whole_lines(data, name)
+        text = records.table["text"].chunk(0)
+        short = np.flatnonzero(np.diff(buffers_of(text)[1]) < LONGEST_BLANK_LINE)
+        blank = short[pc.ascii_is_space(text.take(short)).to_numpy(zero_copy_only=False)]
+        if len(blank):
+            records = records.take(np.delete(np.arange(len(records)), blank)).counting(blank_lines=len(blank))
+        return parse_records(lines.without_invalid(records, data), data, self._format.texts())
+
+
+class _ValuesParser(Parser):
+    enterable = False
+
+    def __init__(self, format: Json, in_array: bool) -> None:
+        self._format, self._in_array = format, in_array
+        self.key = "values"
 
     def next_cut(self, data: Bytes, start: int) -> int | None:
-        return _next_value(read_only(data), start) or None
+        cut = json_scan.next_value(read_only(data), start)
+        return cut if cut and data[cut] != json_scan.CLOSE_ARRAY else None
+
+    def footer(self, data: Bytes) -> Footer:
+        tail = data[-TAIL_BYTES:].tobytes()
+        if not self._in_array:
+            return Footer(len(data))
+        if tail.rstrip().endswith(b"]"):
+            return Footer(len(data) - len(tail) + tail.rindex(b"]"))
+        return Footer(
+            len(data), problem="The file does not end with the bracket that closes its array. Is it cut short?"
+        )
 
     def parse(self, data: Bytes, name: str) -> Rows:
         data = read_only(data)
-        most = _count_values(data) + 1
-        flat = _Flattened(new_bytes(len(data) + most), np.zeros(most, np.int64), np.empty(most - 1, np.int64))
-        _flatten(data, flat)
+        count = json_scan.count_values(data)
+        flat = json_scan.Flattened(
+            new_bytes(len(data) + count), np.zeros(count + 1, np.int64), np.empty(count, np.int64)
+        )
+        json_scan.flatten(data, flat)
         text = flat.text[: flat.ends[-1]]
         rows = Rows(pa.table({"text": from_buffers(TEXT, flat.ends, text)}), Origins.in_file(name, flat.lines))
-        rows = replace(lines.without_invalid(rows), span=lines.count_lines(data))
-        if self._in_array and data[-4096:].tobytes().rstrip()[-1:] not in (b"]", b",", b""):
-            rows.failures.append(read_failure(name, "The array is not closed: the file is cut short.", rows.span + 1))
-        return self.parse_records(rows, text)
-
-
-@helper
-def _value(data: Bytes, at: int) -> tuple[int, int]:
-    """Where the next value starts and stops. The commas and the bracket of the outermost array are passed over."""
-    size, depth = len(data), 0
-    while at < size and (data[at] <= SPACE or data[at] == COMMA or data[at] == CLOSE_ARRAY):
-        at += 1
-    start = at
-    while at < size:
-        byte = data[at]
-        if not depth and at > start and (byte <= SPACE or byte == COMMA or byte == CLOSE_ARRAY):
-            break
-        at += 1
-        if byte == QUOTE:
-            at = find_any(data, at, size, QUOTE, BACKSLASH, BACKSLASH)
-            while at < size and data[at] == BACKSLASH:
-                at = find_any(data, at + 2, size, QUOTE, BACKSLASH, BACKSLASH)
-            at = min(at + 1, size)
-        elif byte == OPEN_ARRAY or byte == OPEN_OBJECT:  # noqa: SIM109
-            depth += 1
-        elif depth and (byte == CLOSE_ARRAY or byte == CLOSE_OBJECT):  # noqa: SIM109
-            depth -= 1
-            if not depth:
-                break
-    return start, at
-
-
-@kernel
-def _next_value(data: Bytes, after: int) -> int:
-    start = stop = 0
-    while start <= after and stop < len(data):
-        start, stop = _value(data, stop)
-    return start if after < start < len(data) else 0
-
-
-@kernel
-def _count_values(data: Bytes) -> int:
-    count, (start, stop) = 0, _value(data, 0)
-    while start < stop:
-        count, (start, stop) = count + 1, _value(data, stop)
-    return count
-
-
-@kernel
-def _flatten(data: Bytes, flat: _Flattened) -> None:
-    stop, line, counted = 0, 1, 0
-    for record in range(len(flat.lines)):
-        start, stop = _value(data, stop)
-        counted = find_any(data, counted, start, LF, LF, LF)
-        while counted < start:
-            line, counted = line + 1, find_any(data, counted + 1, start, LF, LF, LF)
-        flat.lines[record] = line
-        end = append_bytes(flat.text, flat.ends[record], data, start, stop)
-        flat.text[end], flat.ends[record + 1] = LF, end + 1
+        rows = replace(lines.without_invalid(rows, text), span=lines.count_lines(data))
+        return parse_records(rows, text, self._format.texts())

@@ -1,6 +1,7 @@
 """Parquet files."""
 
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,11 +14,13 @@ from gristmill.sources.format import DAMAGE, FileSplit
 from gristmill.sources.tables import TableFormat, numbered
 
 LARGEST_GROUP_READ_WHOLE = 4 * SPLIT_BYTES
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 PANDAS_INDEX = "__index_level_"
 
 
 class Parquet(TableFormat):
     uniform_files = True
+    expansion = 4
 
     def blocks(self, file: File) -> Iterator[Rows]:
         return self.read_groups(file, None, 0)
@@ -25,14 +28,19 @@ class Parquet(TableFormat):
     def read_groups(self, file: File, groups: range | None, first: int) -> Iterator[Rows]:
         with file.open(seekable=True) as stream:
             reader = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-            columns = self.wanted([name for name in reader.schema_arrow.names if not name.startswith(PANDAS_INDEX)])
+            stored = [name for name in reader.schema_arrow.names if not name.startswith(PANDAS_INDEX)]
+            partitions = {key: value for key, value in _partitions(file.name) if key not in stored}
+            columns = self.wanted([*stored, *partitions])
+            own = [name for name in columns if name not in partitions]
             sizes = [reader.metadata.row_group(i).total_byte_size for i in groups or range(reader.num_row_groups)]
             rows = sum(reader.metadata.row_group(i).num_rows for i in groups or range(reader.num_row_groups))
             # Dictionary pages make the stored size an underestimate, so batches stay well below a split.
-            batch_rows = max(1, min(1 << 16, rows * SPLIT_BYTES // (8 * sum(sizes) + 1)))
-            batches = reader.iter_batches(batch_rows, groups and list(groups), columns, use_threads=False)
-            empty = [reader.schema_arrow.empty_table().select(columns)] * (not rows)
-            yield from numbered(empty or (pa.Table.from_batches([batch]) for batch in batches), file.name, first)
+            batch_rows = max(1, min(1 << 16, rows * SPLIT_BYTES // (2 * sum(sizes) + 1)))
+            batches = reader.iter_batches(batch_rows, groups and list(groups), own, use_threads=False)
+            empty = [] if rows else [reader.schema_arrow.empty_table().select(own)]
+            tables = empty or (pa.Table.from_batches([batch]) for batch in batches)
+            constants = {name: partitions[name] for name in columns if name in partitions}
+            yield from numbered((_with_constants(table, constants) for table in tables), file.name, first)
 
     def splits(self, file: File) -> Iterator[FileSplit]:
         """Workers read their own row groups, unless the groups are too large to be splits."""
@@ -52,6 +60,20 @@ class Parquet(TableFormat):
                 splits.append(_RowGroups(self, file, range(start, stop), first, weight))
                 start, first, size = stop, rows, 0
         return iter(splits)
+
+
+def _partitions(path: str) -> Iterator[tuple[str, str | None]]:
+    """Spark and pandas take some columns out of the files, and name folders after them: lang=en/part-0.parquet."""
+    for folder in path.split("/")[:-1]:
+        key, equals, value = folder.partition("=")
+        if key and equals:
+            yield unquote(key), None if value == NULL_PARTITION else unquote(value)
+
+
+def _with_constants(table: pa.Table, constants: dict[str, str | None]) -> pa.Table:
+    for name, value in constants.items():
+        table = table.append_column(name, pa.repeat(pa.scalar(value, pa.large_string()), len(table)))
+    return table
 
 
 class _RowGroups(FileSplit):

@@ -11,7 +11,6 @@ from gristmill.flow.rows import Rows
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import Blobs, Files
-from gristmill.sources.format import Format
 from gristmill.sources.names import buffers_of
 from gristmill.sources.records import Parser, RecordFormat
 from gristmill.sources.whole_files import expanded, refuse_huge
@@ -50,7 +49,7 @@ class Text(RecordFormat):
 
     def parse_small(self, blobs: Blobs) -> Rows:
         if self.options.skip_rows:
-            return Format.parse_small(self, blobs)
+            return super().parse_small(blobs)
         blobs = expanded(self, blobs)
         if self.unit == "file":
             self._refuse_unasked(lambda: blobs.names, np.diff(blobs.offsets))
@@ -71,7 +70,7 @@ class _TextParser(Parser):
         self._unit = unit
 
     def next_cut(self, data: Bytes, start: int) -> int | None:
-        return lines.next_line(data, start, lines.BLANK_LINE if self._unit == "paragraph" else lines.LINE_END)
+        return lines.next_line(data, start, after_blank=self._unit == "paragraph")
 
     def parse(self, data: Bytes, name: str) -> Rows:
         return lines.text_rows(data, self._unit, pa.array([name], pa.large_string()))
