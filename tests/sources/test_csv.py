@@ -71,8 +71,9 @@ def test_columns_are_found_in_any_letter_case_and_take_the_spelling_asked_for():
 
 
 def test_what_was_left_out_is_counted_and_lines_are_kept():
-    ds = built(write("a.csv", "Report\n\n" + PLAIN + "\nid,text,price,sold\nTotal,,1233,\n"))
-    assert ds.counts == {"blank_lines": 1, "repeated_headers": 1, "skipped_lines": 2}
+    ds = built(write("a.csv", "Report\n\n" + PLAIN + "\nTotal,,1233,\n"))
+    assert ds.counts == {"blank_lines": 1, "skipped_lines": 2}
+    assert built(write("b.csv", PLAIN * 3)).counts == {"repeated_headers": 2}
     assert origins(ds) == ["a.csv:4", "a.csv:5", "a.csv:6", "a.csv:8"]
 
 

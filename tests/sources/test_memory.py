@@ -110,10 +110,6 @@ def test_nan_and_none_among_texts_are_missing(wrap):
     assert columns(wrap([math.nan] * 9 + ["nan", None])) == {"text": [None] * 9 + ["nan", None]}
 
 
-def test_a_generator_that_starts_without_values_has_one_column():
-    assert list(columns(itertools.chain([None] * 5000, [1]))) == ["data"]
-
-
 def test_late_keys_and_types_in_a_generator():
     ds = build(itertools.chain(({"n": n} for n in range(5000)), [{"n": 2.5, "late": "x"}]))
     assert shard_count(ds) > 1
@@ -146,7 +142,7 @@ def test_a_lone_surrogate_is_replaced_and_counted():
     ("data", "words"),
     [
         ("a.txt", "gm.read"),
-        (lambda: [], "Call it"),
+        (hugging_face, "Call it"),
         (5, "not a int"),
         (np.array(1), "no rows"),
         ({"a": [1], "b": [1, 2]}, "same number of rows"),

@@ -24,7 +24,7 @@ def s3():
     server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     endpoint = "http://{}:{}".format(*server.get_host_and_port())
-    options = {"endpoint_url": endpoint, "key": "test", "secret": SECRET, "client_kwargs": {"region_name": "us-east-1"}}
+    options = {"endpoint_url": endpoint, "key": "test", "secret": SECRET, "client_kwargs": {"region_name": "eu-west-1"}}
     system = fsspec.filesystem("s3", **options)
     system.mkdir("bucket")
     system.pipe({f"bucket/docs/{name}": name.encode() for name in ("pos/b.out", "neg/a.out", ".hidden", "neg/c.txt")})

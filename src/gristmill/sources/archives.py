@@ -1,25 +1,33 @@
 """Files inside tar and zip archives. One reader takes an archive from start to end, and cuts it into splits."""
 
 import bisect
+import functools
 import tarfile
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gristmill.errors import GristmillError
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
-from gristmill.flow.splits import SPLIT_BYTES, Stream
+from gristmill.flow.splits import SPLIT_BYTES, Stream, SurveyContext
 from gristmill.sources import names
+from gristmill.sources.choosing import ARCHIVE, make_format, refuse_mixed_splits, settle_format
 from gristmill.sources.cutting import COST_OF_A_FILE, MEAN_RUN_COST, splits_of_big
 from gristmill.sources.files import Blobs, File, Files, codec_of
 from gristmill.sources.format import DAMAGE, FileSplit, Format
-from gristmill.sources.locating import Listing
+from gristmill.sources.locating import Listing, apply_pattern
+from gristmill.sources.options import Options
+
+MEMBERS_AT_ONCE = 1 << 16
 
 
 class Member(NamedTuple):
@@ -63,49 +71,93 @@ def _open_tarred(tar: tarfile.TarFile, entry: tarfile.TarInfo) -> Any:
     return tar.extractfile(entry)
 
 
-def list_members(listing: Listing) -> Listing:
-    """As if the archives were unpacked: alone in place, or with others each into a folder of its name."""
-    paths, sizes = [], []
-    for index in range(len(listing.files)):
-        archive = listing.files.file(index)
-        try:
-            for member in members_of(archive):
-                paths.append((_prefix(listing, archive) + member.path).encode())
-                sizes.append(member.size)
-        except DAMAGE as error:
-            raise GristmillError(
-                f"The archive {archive.name} is damaged ({error}). Replace it, or move it away."
-            ) from None
-    files = Files(listing.files.place, names.pack(paths), np.array(sizes, np.int64), np.zeros(len(sizes), np.int64))
-    inside = replace(listing, files=files, single=False, listed=False)
-    inside.keep(~names.is_clutter(files.paths), "hidden_files")
-    if not len(inside.files):
-        raise GristmillError(f"There are no files inside {listing.label}. Check it.")
-    return inside
+class _Contents(NamedTuple):
+    """What the next build needs to know, so that it does not have to open archives that are unchanged."""
+
+    format: str
+    single: bool
+    counts: dict[str, int]
+    shallowest: str
+    keys: list[str]  # For each archive, a hash of the names to read in it.
 
 
-def _prefix(listing: Listing, archive: File) -> str:
-    return "" if listing.single else f"{archive.name}/"
+class Archives:
+    """As if they were unpacked: one alone in place, or each of several into a folder of its name."""
 
+    def __init__(self, outer: Listing, pattern: str | None, options: Options, context: SurveyContext) -> None:
+        self._outer, self._pattern, self._options = outer, pattern, options
+        key = key_of(outer.files.key(), outer.single, pattern, options.given())
+        known = context.remembered.get(key)
+        self._contents = _Contents(*known) if known else self._describe()
+        context.remember[key] = list(self._contents)
+        self.counts = outer.counts + Counter(self._contents.counts)
+        sketch = self._listing([self._contents.shallowest], [0])
+        self.format = make_format(self._contents.format, options, replace(sketch, single=self._contents.single))
+        if not known:
+            self.format.check(self._chosen[0].files)
 
-def archive_pieces(format: Format, archives: Listing, wanted: Files) -> Iterator[Stream]:
-    wanted_names = wanted.names()
-    order = pc.sort_indices(wanted_names)
-    wanted_names = wanted_names.take(order)
-    for index in range(len(archives.files)):
-        archive = archives.files.file(index)
-        prefix = _prefix(archives, archive)
-        start, stop = (
-            bisect.bisect(wanted_names, bound, key=lambda name: name.as_py())
-            for bound in (prefix, prefix + "\U0010ffff")
+    def pieces(self) -> Iterator[Stream]:
+        for index, key in enumerate(self._contents.keys):
+            archive = self._outer.files.file(index)
+            yield Stream(key_of(self.format.key, archive.key, key), archive.size, partial(self._splits, archive))
+
+    def _splits(self, archive: File) -> Iterator[FileSplit]:
+        return _splits(self.format, archive, self._prefix(archive), self._wanted_in(archive))
+
+    def _prefix(self, archive: File) -> str:
+        return "" if self._outer.single else f"{archive.name}/"
+
+    def _archives(self) -> Iterator[File]:
+        return map(self._outer.files.file, range(len(self._outer.files)))
+
+    def _listing(self, paths: list[str], sizes: list[int]) -> Listing:
+        packed, stamps = names.pack([path.encode() for path in paths]), np.zeros(len(paths), np.int64)
+        files = Files(self._outer.files.place, packed, np.array(sizes, np.int64), stamps)
+        return Listing(files, self._outer.label, single=False, listed=False, counts=Counter())
+
+    @functools.cached_property
+    def _chosen(self) -> tuple[Listing, str]:
+        """The members to read, by path, and their format."""
+        parts = [self._listing([], []).files]
+        for archive in self._archives():
+            members, prefix = members_of(archive), self._prefix(archive)
+            try:
+                while some := [(prefix + path, size) for path, size, _ in islice(members, MEMBERS_AT_ONCE)]:
+                    parts.append(self._listing(*map(list, zip(*some, strict=True))).files)
+            except DAMAGE as error:
+                raise GristmillError(
+                    f"The archive {archive.name} is damaged ({error}). Replace it, or move it away."
+                ) from None
+        paths, sizes = pa.concat_arrays([part.paths for part in parts]), np.concatenate([p.sizes for p in parts])
+        files = Files(parts[0].place, paths, sizes, sizes).take(pc.sort_indices(paths).to_numpy())
+        inside = replace(self._listing([], []), files=files)
+        inside.keep(~names.is_clutter(files.paths), "hidden_files")
+        if not len(inside.files):
+            raise GristmillError(f"There are no files inside {inside.label}. Check it.")
+        if self._pattern:
+            apply_pattern(inside, self._pattern)
+        if (format := settle_format(inside, self._options)) == ARCHIVE:
+            raise GristmillError(f"{inside.label} holds only other archives. Unpack it, and read those.")
+        refuse_mixed_splits(inside)
+        return inside, format
+
+    def _describe(self) -> _Contents:
+        inside, format = self._chosen
+        depths = pc.count_substring(inside.files.paths, "/").to_numpy()
+        single = self._outer.single and len(inside.files) == 1
+        keys = [self._wanted_in(archive).key() for archive in self._archives()]
+        return _Contents(format, single, dict(inside.counts), inside.files.file(int(depths.argmin())).name, keys)
+
+    def _wanted_in(self, archive: File) -> Files:
+        files, prefix = self._chosen[0].files, self._prefix(archive).encode()
+        span = (
+            bisect.bisect(files.paths, bound, key=lambda path: path.as_py()) for bound in (prefix, prefix + b"\xff")
         )
-        own = wanted_names[start:stop]
-        key = key_of(format.key, archive.key, own.to_pylist())
-        yield Stream(key, archive.size, partial(_splits, format, archive, prefix, own))
+        return files.take(np.arange(*span))
 
 
-def _splits(format: Format, archive: File, prefix: str, wanted: Any) -> Iterator[FileSplit]:
-    chosen = set(wanted.to_pylist())
+def _splits(format: Format, archive: File, prefix: str, wanted: Files) -> Iterator[FileSplit]:
+    chosen = set(wanted.names().to_pylist())
     run: list[tuple[str, Any]] = []
     cost = 0
     for member in members_of(archive):

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from gristmill.errors import GristmillError
+from gristmill.flow.hashing import key_of
 from gristmill.flow.splits import Source, Split, Stream, Survey, SurveyContext
-from gristmill.sources.archives import archive_pieces, list_members
+from gristmill.sources.archives import Archives
 from gristmill.sources.choosing import ARCHIVE, is_for_members, make_format, refuse_mixed_splits, settle_format
 from gristmill.sources.cutting import pieces_of
 from gristmill.sources.locating import apply_pattern, label_of, locate
@@ -24,32 +24,29 @@ class FileSource(Source):
 
     def survey(self, context: SurveyContext) -> Survey:
         options = self._options
-        outer = listing = locate(self._paths, self._cwd, options)
+        listing = locate(self._paths, self._cwd, options)
         # The pattern chooses among a folder's files. Where archives are all that there is, it chooses inside them.
         inner_pattern = options.pattern if is_for_members(listing, options) else None
         if options.pattern and not inner_pattern:
             apply_pattern(listing, options.pattern)
-        if (name := settle_format(listing, options)) == ARCHIVE:
-            refuse_mixed_splits(outer)
-            listing = list_members(outer)
-            if inner_pattern:
-                apply_pattern(listing, inner_pattern)
-            listing.single = outer.single and len(listing.files) == 1
-            if (name := settle_format(listing, options)) == ARCHIVE:
-                raise GristmillError(f"{listing.label} holds only other archives. Unpack it, and read those.")
+        name = settle_format(listing, options)
         refuse_mixed_splits(listing)
-        format = make_format(name, options, listing)
-        format.check(listing.files)
-        pieces: Callable[[], Iterable[Split | Stream]] = partial(pieces_of, format, listing.files)
-        if listing is not outer:
-            pieces = partial(archive_pieces, format, outer, listing.files)
+        files = listing.files
+        pieces: Callable[[], Iterable[Split | Stream]]
+        if name == ARCHIVE:
+            archives = Archives(listing, inner_pattern, options, context)
+            format, pieces, counts = archives.format, archives.pieces, archives.counts
+        else:
+            format = make_format(name, options, listing)
+            format.check(files)
+            pieces, counts = partial(pieces_of, format, files), listing.counts
         if isinstance(format, TableFormat):
-            format.settle(pieces(), outer.files.key() + listing.files.key(), context)
+            format.settle(pieces(), key_of(files.key(), inner_pattern), context)
         return Survey(
             pieces(),
-            int(outer.files.sizes.sum()),
-            root=outer.files.place.root,
-            counts=listing.counts,
+            int(files.sizes.sum()),
+            root=files.place.root,
+            counts=counts,
             steps=format.steps(),
             releases_gil=format.releases_gil,
         )

@@ -137,10 +137,11 @@ class Local(Place):
         paths, kinds = self._entries(root, folders)
         below_top = paths if top == b"." else pc.binary_slice(paths, len(top) + 1, 1 << 30)
         unwanted = names.is_clutter(below_top, keep_hidden=keep_hidden).copy()
-        hidden = int(unwanted.sum())
-        if hidden or keep_hidden:
-            for marker in names.unpack(paths.filter(pc.ends_with(paths, f"/{PRIVATE}\0"))):  # A dataset is no input.
-                unwanted |= pc.starts_with(paths, marker.removesuffix(PRIVATE.encode())).to_numpy(zero_copy_only=False)
+        in_datasets = np.zeros_like(unwanted)  # A dataset is no input, and one built here must not change the count.
+        if keep_hidden or unwanted.any():
+            for marker in names.unpack(paths.filter(pc.ends_with(paths, f"/{PRIVATE}\0"))):
+                in_datasets |= pc.starts_with(paths, marker[: -len(PRIVATE)]).to_numpy(zero_copy_only=False)
+        hidden, unwanted = int((unwanted & ~in_datasets).sum()), unwanted | in_datasets
         order = pc.sort_indices(paths).to_numpy()
         order = order[~unwanted[order]]
         return Entries(paths.take(order), kinds[order]), hidden

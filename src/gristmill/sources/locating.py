@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -85,8 +86,12 @@ def _names_hidden(pattern: str) -> bool:
     return any(part.startswith(".") for part in pattern.split("/"))
 
 
+def _local(path: str) -> str:
+    return unquote(path.removeprefix("file://")) if path.startswith("file://") else path
+
+
 def _list_local(typed: Sequence[str], cwd: str, counts: Counter[str], *, keep_hidden: bool) -> tuple[Files, bool]:
-    full = [os.path.normpath(os.path.join(cwd, os.path.expanduser(path.removeprefix("file://")))) for path in typed]
+    full = [os.path.normpath(os.path.join(cwd, os.path.expanduser(_local(path)))) for path in typed]
     if not all(typed):
         raise GristmillError("The path is an empty string. Use '.' for the current folder.")
     kinds = Local("/").stat(names.pack([os.fsencode(path) for path in full]))[0]

@@ -27,6 +27,8 @@ class MemorySource(Source):
     def __init__(self, data: Any) -> None:
         if isinstance(data, str | bytes | PurePath):
             raise GristmillError("from_data takes a collection. Put one text in a list; for a path, use gm.read.")
+        if getattr(data, "ndim", None) == 0:
+            raise GristmillError("This array is a single value, so it has no rows. Put it in a list.")
         if isinstance(data, set | frozenset):
             data = sorted(data)
         if hasattr(data, "collect_schema") and hasattr(data, "collect_batches"):  # A lazy Polars frame.

@@ -15,7 +15,7 @@ COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 CLUTTER = (
     r"(?i)(^|/)(thumbs\.db|desktop\.ini|__macosx|__pycache__|_success|_(common_)?metadata|lost\+found|~\$[^/]*)(/|\x00)"
 )
-HIDDEN = r"(^|/)\."
+HIDDEN = r"(^|/)\.\.?[^./]|(^|/)\.\.\."  # But not the . and .. that paths in archives may have.
 DOT, SLASH = b"./"
 LONGEST_SUFFIX = 8
 

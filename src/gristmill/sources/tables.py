@@ -84,8 +84,19 @@ class TableFormat(Format):
             return table
         return table.rename_columns([name if name in self._asked else asked.pop(folded(name), name) for name in names])
 
+    def _comparable(self, rows: Rows) -> Rows:
+        """Where files bring their own types, `types` can reconcile them."""
+        rows = replace(rows, table=self.respelled(rows.table))
+        return self._with_declared_types(rows) if self.uniform_files else rows
+
+    def _with_declared_types(self, rows: Rows) -> Rows:
+        for name in rows.table.column_names if self._declared else ():
+            if (kind := self.declared(name)) is not None:
+                rows = _as_declared(rows, name, kind)
+        return rows
+
     def concat(self, parts: list[Rows]) -> Rows:
-        return Rows.concat([replace(part, table=self.respelled(part.table)) for part in parts])
+        return Rows.concat([self._comparable(part) for part in parts])
 
     def parse(self, split: FileSplit) -> Rows:
         rows = self._looked_at.pop(split.identity, None)
@@ -123,7 +134,7 @@ class TableFormat(Format):
         rows = split.parse()
         if keep:
             self._looked_at = {split.identity: rows}
-        return self.summarise(self.respelled(rows.table))
+        return self.summarise(self._comparable(rows).table)
 
     def _splits_to_look_at(self, pieces: Iterable[Split | Stream]) -> Iterator[FileSplit]:
         for piece in pieces:
@@ -134,15 +145,12 @@ class TableFormat(Format):
         assert self.summary is not None
         if not rows.table.num_columns:
             return rows
-        table = self.respelled(rows.table)
+        rows = self._comparable(rows)
+        table = rows.table
         if self._asked:
             present = set(table.column_names).intersection(self._asked)
             table = table.select(sorted(present)) if present else pa.table({self._asked[0]: pa.nulls(len(table))})
-        rows = replace(rows, table=self.typed(table, self.summary))
-        for name in rows.table.column_names if self._declared else ():
-            if (kind := self.declared(name)) is not None:
-                rows = _as_declared(rows, name, kind)
-        return super().finish(rows)
+        return super().finish(self._with_declared_types(replace(rows, table=self.typed(table, self.summary))))
 
 
 def folded(name: str) -> str:

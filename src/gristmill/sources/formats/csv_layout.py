@@ -158,7 +158,7 @@ def _looks_like_data(names: list[str], below: list[pa.Array]) -> bool:
         return True
     if _word_above_numbers(names, below, least=1):
         return False
-    columns = [[cell.decode(errors="replace").strip() for cell in column.to_pylist()] for column in below]
+    columns = [[cell.decode("utf-8-sig", "replace").strip() for cell in column.to_pylist()] for column in below]
     named = [(name, values) for name, values in zip(names, columns, strict=False) if name]
     if len(named) > 1 and any(list(row) == names for row in zip(*columns, strict=True)):  # Tables were joined.
         return False
