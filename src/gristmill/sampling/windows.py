@@ -26,7 +26,7 @@ FILES_TRIED = 100
 VALUE_BYTES = 4
 LABEL_BYTES = 64
 READ_FOR_A_DRAW = 32 << 10
-READ_FOR_A_STORED_BYTE = 4
+MOST_STORED, MOST_READ = 2, 4  # In one split, as multiples of the usual size.
 PROBLEMS = (GristmillError, *hdf5_arrays.DAMAGE)
 
 
@@ -88,7 +88,7 @@ class WindowSource(Source):
 
         def cost_of(share: Share) -> int:
             stored = len(share.draws) * (windows.length * row_values * VALUE_BYTES + LABEL_BYTES)
-            return max(stored, min(share.size, len(share.draws) * READ_FOR_A_DRAW) // READ_FOR_A_STORED_BYTE)
+            return max(stored // MOST_STORED, min(share.size, len(share.draws) * READ_FOR_A_DRAW) // MOST_READ)
 
         runs = runs_of(shares, cost_of, lambda draws: draws[positions(windows.seed, draws).argsort()])
         splits = (_WindowSplit(windows, self._catalogue, run) for run in runs)
