@@ -10,16 +10,18 @@ import numpy as np
 
 from gristmill.dataset import Dataset
 from gristmill.errors import GristmillError
+from gristmill.flow.hashing import key_of
+from gristmill.flow.rows import Rows
+from gristmill.flow.steps import Identity, Step
 from gristmill.flow.values import is_frame
 from gristmill.pipeline import Pipeline, from_data, read
 from gristmill.sources.built import BuiltSource
 from gristmill.steps.tokenizing import IDS
-from gristmill.steps.words import CountWords, EncodeWords
+from gristmill.steps.words import CountWords, EncodeWords, column_of_documents
 from gristmill.store.manifest import MANIFEST
 from gristmill.store.view import View
 from gristmill.tokenizer.words import Words
-
-NESTED = list, tuple, np.ndarray
+from gristmill.tokenizer.words.documents import LISTS
 
 
 def plain_words(tokenizer: Words | None, min_count: int = 1) -> Words:
@@ -40,8 +42,7 @@ def as_pipeline(corpus: Any, column: str) -> Pipeline:
         return corpus
     if isinstance(corpus, str) and ("\n" in corpus or len(corpus) > 4096):
         raise GristmillError("A str is taken for a path. Pass texts in a list, such as text.splitlines().")
-    is_paths = isinstance(corpus, list | tuple) and corpus and all(isinstance(item, PurePath) for item in corpus)
-    if is_paths or isinstance(corpus, str | os.PathLike | Dataset):
+    if isinstance(corpus, str | os.PathLike | Dataset) or _is_paths(corpus):
         return read(corpus)
     if is_frame(corpus) or isinstance(corpus, Mapping) or hasattr(corpus, "with_format"):
         return from_data(corpus)
@@ -55,19 +56,21 @@ def as_pipeline(corpus: Any, column: str) -> Pipeline:
     return from_data(_rows(sorted(corpus) if isinstance(corpus, set | frozenset) else corpus, column))
 
 
+def _is_paths(corpus: Any) -> bool:
+    return isinstance(corpus, list | tuple) and bool(corpus) and all(isinstance(item, PurePath) for item in corpus)
+
+
 def is_column(corpus: Any) -> bool:
-    """Whether it is documents in memory that can be sliced, and not batches or rows."""
-    if isinstance(corpus, list | tuple):
-        if set(map(type, corpus)) <= {str, type(None), float}:
-            return True
-        return not any(isinstance(item, Mapping | np.ndarray) or is_frame(item) or _is_batch(item) for item in corpus)
-    if getattr(corpus, "ndim", 1) != 1 or is_frame(corpus):
-        return False
-    return hasattr(corpus, "__array__")
+    """Whether it is documents in memory that can be sliced, and not batches, rows or paths."""
+    if not isinstance(corpus, list | tuple):
+        return hasattr(corpus, "__array__") and getattr(corpus, "ndim", 1) == 1 and not is_frame(corpus)
+    if set(map(type, corpus)) <= {str, type(None), float}:
+        return True
+    return not any(isinstance(item, Mapping | np.ndarray | PurePath) or is_frame(item) or _is_batch(item) for item in corpus)
 
 
 def _is_batch(item: Any) -> bool:
-    return isinstance(item, NESTED) and len(item) > 0 and isinstance(item[0], NESTED)
+    return isinstance(item, LISTS) and len(item) > 0 and isinstance(item[0], LISTS)
 
 
 def _rows(items: Iterable[Any], column: str) -> Iterator[Any]:
@@ -77,6 +80,28 @@ def _rows(items: Iterable[Any], column: str) -> Iterator[Any]:
         else:
             for document in item if _is_batch(item) else (item,):
                 yield {column: document.tolist() if isinstance(document, np.ndarray) else document}
+
+
+class OnlyColumn(Step):
+    """Drops the other columns before they are stored."""
+
+    label = "read"
+
+    def __init__(self, column: str) -> None:
+        self._column = column
+
+    def identify(self) -> Identity:
+        return Identity(self.label, key_of("only", self._column))
+
+    def apply(self, rows: Rows) -> Rows:
+        return replace(rows, table=rows.table.select([column_of_documents(rows.table, self._column)]))
+
+
+def tokenized(corpus: Any, words: Words, column: str, **build: Any) -> View:
+    pipeline = as_pipeline(corpus, column)
+    if not callable(words.split):
+        pipeline = pipeline._then(OnlyColumn(column))
+    return pipeline.tokenize(words, column, add_special_tokens=False).select(IDS).build(**build)._view
 
 
 def word_ids(corpus: Any, tokenizer: Words | None, **build: Any) -> View | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gristmill.embeddings.corpus import as_pipeline, is_column, plain_words, word_ids
+from gristmill.embeddings.corpus import as_pipeline, is_column, plain_words, tokenized, word_ids
 from gristmill.embeddings.stored import StoredWords
 from gristmill.errors import check_count
 from gristmill.flow.splits import GuessFailedError, Split, SurveyContext
@@ -19,9 +19,9 @@ from gristmill.runner.reporter import Reporter
 from gristmill.runner.stages import Stage, plan
 from gristmill.steps.tokenizing import TokenizeOptions
 from gristmill.steps.words import documents_in, splitting_steps
-from gristmill.tokenizer.words.packed import pack
 from gristmill.tokenizer.words import WordCounts, Words
-from gristmill.tokenizer.words.documents import Documents, refuse_sentences
+from gristmill.tokenizer.words.documents import LISTS, Documents, refuse_sentences
+from gristmill.tokenizer.words.packed import pack
 from gristmill.tokenizer.words.table import Task, WordTable, tasks_of
 
 TASK_UNITS = 1 << 21
@@ -47,7 +47,7 @@ def count_words(
     with thread_limit(workers or thread_count()):
         view = word_ids(corpus, tokenizer, workers=workers, quiet=quiet)
         if view is None and words.is_fitted:
-            view = as_pipeline(corpus, column).tokenize(words, column).build(workers=workers, quiet=quiet)._view
+            view = tokenized(corpus, words, column, workers=workers, quiet=quiet)
         if view is not None:
             stored = StoredWords(view)
             return WordCounts.of(pack(stored.words), stored.count())
@@ -79,11 +79,9 @@ class _Tally:
         self._overflow, self._lock = WordTable(), threading.Lock()
 
     def add_column(self, column: Any) -> None:
-        column = column.tolist() if getattr(getattr(column, "dtype", None), "kind", "") == "O" else column
-        at_once = LISTS_AT_ONCE if len(column) and isinstance(column, list | tuple) and type(column[0]) is list else 0
-        if at_once:
-            starts = range(0, len(column), at_once)
-            _on_all_threads(starts, lambda start: self._add(self._words.documents(column[start : start + at_once])))
+        if isinstance(column, list | tuple) and column and isinstance(column[0], LISTS):
+            starts = range(0, len(column), LISTS_AT_ONCE)
+            _on_all_threads(starts, lambda start: self._add(self._words.documents(column[start : start + LISTS_AT_ONCE])))
         else:
             self._add(self._words.documents(column))
 

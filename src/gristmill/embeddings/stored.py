@@ -1,6 +1,7 @@
 """The word ids of a dataset, read where they are mapped."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ class Batch(NamedTuple):
 
 class StoredWords:
     def __init__(self, view: View) -> None:
-        tokenizer = saved_words(view) if IDS in view.schema.names else None
+        tokenizer = saved_words(view) if IDS in view.schema.names or not len(view) else None
         if tokenizer is None:
             raise GristmillError("This dataset has no word ids. Build it with .tokenize(gm.Words()).")
         self.view, self.tokenizer = view, tokenizer
@@ -72,7 +73,7 @@ class StoredWords:
 
 def _batches_in(view: View, shard: int) -> list[Batch]:
     batches, selected, first = [], view.selected_in(shard), 0
-    for chunk in checked_table(view, shard, [IDS])[0].chunks:
+    for chunk in checked_table(view, shard, [IDS])[0].chunks if len(view) else ():
         offsets = chunk.offsets.to_numpy()
         if offsets[0] < 0 or offsets[-1] > len(chunk.values) or (offsets[1:] < offsets[:-1]).any():
             raise DamagedShardError(view.path(shard), "its lists point outside it")
@@ -101,7 +102,7 @@ class Sentences:
         for batch in (batch for shard in range(stored.shards) for batch in stored.batches(shard)):
             edges = batch.edges
             cuts = np.unique([0, *edges.searchsorted(np.arange(0, edges[-1], IDS_AT_ONCE >> 4)), len(edges) - 1])
-            for row, stop in zip(cuts[:-1], cuts[1:], strict=True):
+            for row, stop in itertools.pairwise(cuts):
                 ids = batch.ids(edges[row], edges[stop]) if edges[stop] > edges[row] else batch.values[:0]
                 kept = np.flatnonzero(ids >= special)
                 bounds = kept.searchsorted(edges[row : stop + 1] - edges[row])
@@ -112,7 +113,7 @@ class Sentences:
     def __iter__(self) -> Iterator[list[str]]:
         vocab = np.array(self._stored.tokenizer.vocab, object)
         for ids, bounds in self._spans():
-            for start, stop in zip(bounds, bounds[1:], strict=False):
+            for start, stop in itertools.pairwise(bounds):
                 yield vocab[ids[start:stop]].tolist()
 
     @functools.cached_property

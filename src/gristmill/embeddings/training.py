@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from gristmill.embeddings.checkpoint import Checkpoint
-from gristmill.embeddings.corpus import as_pipeline, plain_words, word_ids
+from gristmill.embeddings.corpus import plain_words, tokenized, word_ids
 from gristmill.embeddings.model import Model, Settings
 from gristmill.embeddings.stored import StoredWords
 from gristmill.embeddings.vectors import WordVectors
@@ -59,7 +59,7 @@ def word2vec(
         build: dict[str, Any] = {"path": saved and saved.dataset, "workers": workers, "quiet": quiet}
         view = word_ids(corpus, tokenizer, **build)
         if view is None:
-            view = as_pipeline(corpus, column).tokenize(words, column).select("input_ids").build(**build)._view
+            view = tokenized(corpus, words, column, **build)
         model = Model(StoredWords(view), settings)
         if saved:
             saved.restore(model, view, settings)

@@ -15,7 +15,9 @@ SLOTS = ir.VectorType(I32, BUCKET)
 def matching_slots(emit: Emitter, slots: Any, at: Any, bits: Any, value: Any) -> Any:
     """The mask of the slots in `slots[at : at + BUCKET]` that equal `value` in these bits."""
     builder = emit.builder
-    differences = builder.and_(builder.xor(emit.load(slots, at, SLOTS), emit.splat(value, SLOTS)), emit.splat(bits, SLOTS))
+    differences = builder.and_(
+        builder.xor(emit.load(slots, at, SLOTS), emit.splat(value, SLOTS)), emit.splat(bits, SLOTS)
+    )
     return builder.zext(builder.bitcast(builder.icmp_unsigned("==", differences, SLOTS(None)), ir.IntType(BUCKET)), I64)
 
 

@@ -59,14 +59,18 @@ def saved_words(view: View) -> Words | None:
     return words.with_split(function) if function and callable(words.split) else words
 
 
+def column_of_documents(table: pa.Table, column: str) -> str:
+    if column == "text" and table.column_names == ["data"]:  # What `gm.from_data` calls bare lists.
+        return "data"
+    return text_column(pa.table({name: pa.nulls(0) for name in table.column_names}), column)[0]
+
+
 def documents_in(table: pa.Table, words: Words, column: str) -> tuple[str, Documents]:
     """The column of texts or of lists of words, and its own name."""
-    name = SPLIT_WORDS if callable(words.split) else column
-    kind = table[name].type if name in table.column_names else pa.null()
-    if is_list(kind) and kind.value_type in (pa.large_string(), pa.null()):
-        return name, words.documents(table[name])
-    name, texts = text_column(table, name)
-    return name, words.documents(texts)
+    name = SPLIT_WORDS if callable(words.split) else column_of_documents(table, column)
+    kind = table[name].type
+    holds_words = is_list(kind) and kind.value_type in (pa.large_string(), pa.null())
+    return name, words.documents(table[name] if holds_words else text_column(table, name)[1])
 
 
 class SplitWords(UserStep, RowStep):
@@ -92,7 +96,7 @@ class SplitWords(UserStep, RowStep):
     def expand(self, row: Row, call: Call) -> Iterable[Row]:
         name = self._column
         if name not in row:
-            name, _ = text_column(pa.table({column: pa.nulls(0) for column in row}), name)
+            name = column_of_documents(pa.table({column: pa.nulls(0) for column in row}), name)
         made = {}
         for column, value in row.items():
             if column != name or self._keep_text:

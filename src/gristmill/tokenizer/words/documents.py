@@ -1,5 +1,6 @@
 """Documents, as texts or as lists of words, on their way through a word table."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -8,15 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from gristmill.errors import GristmillError
+from gristmill.native.strings import ADDRESS
 from gristmill.native.threads import parallel_map
 from gristmill.tokenizer.arrays import Ids, Integers
-from gristmill.tokenizer.texts import Texts, as_texts
+from gristmill.tokenizer.texts import Texts, _is_missing as is_missing, as_texts
 from gristmill.tokenizer.words.splitting import Rules, rules_for
 from gristmill.tokenizer.words.table import WordTable, tasks_of
 
 TASK_UNITS = 1 << 20
 SENTENCE = re.compile(r"\S\s+\S|\w[。，！？]")
 WORDS_SAMPLED = 200
+LISTS = list, tuple, np.ndarray
 
 
 class Documents(NamedTuple):
@@ -28,25 +31,35 @@ class Documents(NamedTuple):
 
 def as_documents(data: Any, split: str | None, lowercase: bool) -> Documents:
     """From what `as_texts` takes, or from lists of words, which are not split again."""
-    if isinstance(data, list | tuple) and any(isinstance(item, list | tuple) for item in data[:WORDS_SAMPLED]):
-        if not all(item is None or isinstance(item, list | tuple) for item in data):
+    if isinstance(data, list | tuple) and (kinds := set(map(type, data))) and any(issubclass(k, LISTS) for k in kinds):
+        if not all(isinstance(item, LISTS) or is_missing(item) for item in data):
             raise GristmillError("Some documents are lists of words, and some are not. Make them all alike.")
-        offsets = np.cumsum([0, *(len(item or ()) for item in data)], dtype=np.int64)
-        return _listed([word for item in data for word in item or ()], offsets, lowercase)
-    if isinstance(data, pa.Array | pa.ChunkedArray) and data.type.num_fields == 1:
-        lists = data.combine_chunks() if isinstance(data, pa.ChunkedArray) else data
-        offsets = np.concatenate([[0], lists.value_lengths().fill_null(0).to_numpy().cumsum(dtype=np.int64)])
-        return _listed(lists.flatten(), offsets, lowercase)
+        lists = [item if isinstance(item, LISTS) else () for item in data]
+        offsets = np.cumsum([0, *map(len, lists)], dtype=np.int64)
+        return _listed(list(itertools.chain.from_iterable(lists)), offsets, lowercase)
+    if getattr(data, "ndim", 1) == 1 and str(getattr(data, "dtype", "")) == "object":
+        return as_documents(data.tolist(), split, lowercase)
+    if (column := _arrow_lists(data)) is not None:
+        flat = column.combine_chunks()
+        offsets = np.concatenate([[0], flat.value_lengths().fill_null(0).to_numpy().cumsum(dtype=np.int64)])
+        return _listed(flat.flatten(), offsets, lowercase)
     texts = as_texts(data)
     if split is None and texts.spans.any():
         raise GristmillError("gm.Words(split=None) takes lists of words, but these are texts. Leave split= out.")
     return Documents(texts, rules_for(split or "whitespace", lowercase))
 
 
+def _arrow_lists(data: Any) -> pa.ChunkedArray | None:
+    kind = getattr(data, "type", None) or getattr(data, "dtype", "")
+    if not str(kind).lower().startswith(("list", "large_list", "fixed_size_list", "array")):
+        return None
+    return pa.chunked_array([data] if isinstance(data, pa.Array) else data)
+
+
 def _listed(words: Any, offsets: Integers, lowercase: bool) -> Documents:
     texts = as_texts(words)
-    if None in words if isinstance(words, list) else words.null_count:
-        raise GristmillError("A list of words holds None. Make every word a str.")
+    if not texts.spans[:, ADDRESS].all() if isinstance(words, list) else words.null_count:
+        raise GristmillError("A list of words holds None or NaN. Make every word a str.")
     sample = words[:: len(words) // WORDS_SAMPLED + 1]
     found = sum(bool(SENTENCE.search(word)) for word in (sample if isinstance(sample, list) else sample.to_pylist()))
     return Documents(texts, rules_for(None, lowercase), offsets, found * len(words) // max(1, len(sample)))
@@ -63,11 +76,11 @@ def refuse_sentences(sentences: int, words: int) -> None:
 def call_split(split: Callable[[str], Any], text: Any) -> list[str]:
     """The words that a user's function finds. A token such as spaCy's stands for its `text`."""
     if not isinstance(text, str):
-        if text is None or text != text:
-            return []
-        if not isinstance(text, list | tuple):
+        if isinstance(text, LISTS):
+            return list(text)
+        if not is_missing(text):
             raise GristmillError(f"Words are split from text, not from {type(text).__name__}. Name another column=.")
-        return list(text)
+        return []
     found = split(text)
     if isinstance(found, str | bytes) or not isinstance(found, Iterable):
         raise GristmillError(f"The split function returned {type(found).__name__}. Return a list of words.")

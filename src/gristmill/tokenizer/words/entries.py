@@ -9,10 +9,15 @@ slots and, nearly always, only the right entry.
 
 from typing import NamedTuple
 
-from gristmill.native.searching import BUCKET, matching_slots
+import numpy as np
+
 from gristmill.native.bytes import append_bytes
 from gristmill.native.jit import helper, inlined, kernel
+from gristmill.native.searching import BUCKET, matching_slots
 from gristmill.native.vectors import (
+    BLOCK,
+    append_positions,
+    first_bits,
     keep_apart,
     load_word,
     lowest_bit,
@@ -22,14 +27,14 @@ from gristmill.native.vectors import (
     without_lowest_bit,
 )
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, Positions, Words, int64, uint64
-from gristmill.tokenizer.cache import MIX, SHORT_BYTES, STIR, TOP_BYTE, Key, short_key
+from gristmill.tokenizer.cache import MIX, SHORT_BYTES, STIR, TOP_BYTE, Key, key_of, short_key
+from gristmill.tokenizer.scanning import equal_to
 
 ABSENT = 0  # The number of a word that is not there. Its entry matches no key.
 ENTRY_WORDS = 4
 KEY_LOW, KEY_HIGH, COUNT, END = range(ENTRY_WORDS)  # END is where the word's text ends, and the next one's begins.
 LONG = uint64(SHORT_BYTES + 1) << TOP_BYTE
-BATCH = 256
-HASHES, LISTED, SCRATCH_WORDS = 2 * BATCH, 3 * BATCH, 4 * BATCH  # A batch's scratch space begins with its keys.
+BATCH = 512
 AHEAD = 16
 RECENT_BITS = 15
 HALF = uint64(32)
@@ -43,6 +48,20 @@ class Entries(NamedTuple):
     size: Integers  # The last number so far.
 
 
+class Scratch(NamedTuple):
+    """For a batch of words."""
+
+    keys: Words
+    hashes: Words
+    flags: Bytes
+    listed: Positions
+
+
+def new_scratch() -> Scratch:
+    keys, hashes = np.empty(2 * BATCH, np.uint64), np.empty(BATCH, np.uint64)
+    return Scratch(keys, hashes, np.zeros(BATCH, np.uint8), np.empty(BATCH + BLOCK, np.uint32))
+
+
 @kernel
 def number_words(
     table: Entries,
@@ -51,29 +70,39 @@ def number_words(
     starts: Positions,
     ends: Positions,
     weights: Integers,
-    scratch: Words,
+    scratch: Scratch,
     numbers: Ids,
 ) -> None:
     """Give each word its number. A table that `learns` must have room for it, and counts it once or by its weight.
 
-    Each pass over a batch fetches the memory that the next needs, and only the last has branches to mispredict.
+    Each pass over a batch fetches the memory that the next needs. Passes set flags, since appending to a list makes
+    each word's loads wait for the word before, on hosts that do not let a load pass a store of unknown address.
     """
     for first in range(0, len(numbers), BATCH):
         lefts, rights, found = starts[first:], ends[first:], numbers[first : first + BATCH]
-        others = _try_recent(table.recent, text, lefts, rights, scratch, found)
-        _guess(table, learns, scratch, others, found)
-        misses = _confirm(table.fields, learns, scratch, found)
-        for miss in range(misses):
-            i = int64(load_word(scratch, LISTED + miss))
-            prefetch(table.text, max(_field(table, int64(found[uint64(i)]), END) - SHORT_BYTES, 0))
-        for miss in range(misses):
-            i = int64(load_word(scratch, LISTED + miss))
-            key = load_word(scratch, 2 * i), load_word(scratch, 2 * i + 1)
-            found[uint64(i)] = _find(table, learns, key, text, int64(lefts[uint64(i)]), int64(rights[uint64(i)]))
-            if learns:
-                _count(table, int64(found[uint64(i)]), 1)
-        for i in range(min(len(found), len(weights) - first)):
-            _count(table, int64(found[i]), weights[first + i] - 1)
+        _try_recent(table.recent, text, lefts, rights, scratch, found)
+        for number in found:
+            prefetch(table.fields, ENTRY_WORDS * int64(number))
+        _guess(table, learns, scratch, _list_flagged(scratch, len(found)), found)
+        _confirm(table.fields, scratch, found)
+        misses = scratch.listed[: _list_flagged(scratch, len(found))]
+        for i in misses:
+            prefetch(table.text, max(_field(table, int64(found[i]), END) - SHORT_BYTES, 0))
+        for i in misses:
+            found[i] = _find(table, learns, key_of(scratch.keys, int64(i)), text, int64(lefts[i]), int64(rights[i]))
+        if len(weights):
+            for i in range(len(found)):
+                _count(table, int64(found[i]), weights[first + i])
+        elif learns:
+            _count_each(table, found)
+
+
+@inlined
+def _list_flagged(scratch: Scratch, size: int) -> int:
+    count = 0
+    for at in range(0, size, BLOCK):
+        count = append_positions(scratch.listed, count, equal_to(scratch.flags, at, 1) & first_bits(size - at), at)
+    return count
 
 
 @inlined
@@ -81,22 +110,31 @@ def _count(table: Entries, number: int, amount: int) -> None:
     store_word(table.fields, ENTRY_WORDS * number + COUNT, _field(table, number, COUNT) + amount)
 
 
+@inlined
+def _count_each(table: Entries, found: Ids) -> None:
+    for i in range(3, len(found), 4):
+        for number in found[uint64(i - 3)], found[uint64(i - 2)], found[uint64(i - 1)], found[uint64(i)]:
+            _count(table, int64(number), 1)
+    for i in range(len(found) & -4, len(found)):
+        _count(table, int64(found[i]), 1)
+
+
 @helper
-def _try_recent(recent: Words, text: Bytes, starts: Positions, ends: Positions, scratch: Words, found: Ids) -> int:
-    """Note each word's key and hash. Guess the recent ones, list the others, and return how many they are."""
+def _try_recent(recent: Words, text: Bytes, starts: Positions, ends: Positions, scratch: Scratch, found: Ids) -> None:
+    """Note each word's key and hash. Guess the recent ones, and flag the others."""
     keep_apart()
-    others = 0
     for i in range(len(found)):
         start = int64(starts[i])
         low, high = _key(text, start, int64(ends[i]) - start)
-        digest = _hash(low, high)
-        store_pair(scratch, 2 * i, low, high)
-        store_word(scratch, HASHES + i, digest)
-        seen = recent[digest >> uint64(64 - RECENT_BITS)]
-        found[i] = seen
-        store_word(scratch, LISTED + others, i)
-        others += (seen ^ digest << HALF) >> HALF != 0
-    return others
+        store_pair(scratch.keys, 2 * i, low, high)
+    for i in range(len(found)):  # Apart, this loop is vectorised.
+        low, high = key_of(scratch.keys, i)
+        scratch.hashes[i] = _hash(low, high)
+    for i in range(len(found)):
+        digest = scratch.hashes[i]
+        seen = load_word(recent, digest >> uint64(64 - RECENT_BITS))
+        is_recent = (seen ^ digest << HALF) >> HALF == 0
+        found[i], scratch.flags[i] = seen * uint64(is_recent), not is_recent
 
 
 @inlined
@@ -123,38 +161,31 @@ def _home(slots: Ids, digest: int) -> int:
 
 
 @helper
-def _guess(table: Entries, learns: bool, scratch: Words, others: int, found: Ids) -> None:
+def _guess(table: Entries, learns: bool, scratch: Scratch, count: int, found: Ids) -> None:
     """For each listed word, the first number in its bucket that has its tag."""
     keep_apart()
-    slots = table.slots
-    for other in range(others):
-        prefetch(slots, _home(slots, load_word(scratch, HASHES + int64(load_word(scratch, LISTED + other)))))
-    for other in range(others):
-        i = int64(load_word(scratch, LISTED + other))
-        digest = load_word(scratch, HASHES + i)
+    slots, listed = table.slots, scratch.listed[:count]
+    for i in listed:
+        prefetch(slots, _home(slots, scratch.hashes[i]))
+    for i in listed:
+        digest = scratch.hashes[i]
         home = _home(slots, digest)
         matches = matching_slots(slots, home, -len(slots), digest)
         number = int64(slots[uint64(home + (lowest_bit(matches) & BUCKET - 1))]) & (len(slots) - 1) & -(matches != 0)
-        found[uint64(i)] = number
+        found[i] = number
         prefetch(table.fields, ENTRY_WORDS * number)
         if learns:
             table.recent[digest >> uint64(64 - RECENT_BITS)] = (digest << HALF | uint64(number)) * uint64(number != 0)
 
 
 @helper
-def _confirm(fields: Words, learns: bool, scratch: Words, found: Ids) -> int:
-    """Count the short words that were guessed right. List the others, and return how many they are."""
+def _confirm(fields: Words, scratch: Scratch, found: Ids) -> None:
+    """Flag the words that are long, or were guessed wrong."""
     keep_apart()
-    misses = 0
     for i in range(len(found)):
-        entry, low, high = ENTRY_WORDS * int64(found[uint64(i)]), load_word(scratch, 2 * i), load_word(scratch, 2 * i + 1)
+        entry, (low, high) = ENTRY_WORDS * int64(found[i]), key_of(scratch.keys, i)
         difference = (load_word(fields, entry + KEY_LOW) ^ low) | (load_word(fields, entry + KEY_HIGH) ^ high)
-        is_hit = difference | high & LONG == 0
-        if learns:
-            store_word(fields, entry + COUNT, load_word(fields, entry + COUNT) + uint64(is_hit))
-        store_word(scratch, LISTED + misses, i)
-        misses += not is_hit
-    return misses
+        scratch.flags[i] = difference | high & LONG != 0
 
 
 @inlined
@@ -166,7 +197,9 @@ def _find(table: Entries, learns: bool, key: Key, text: Bytes, start: int, end: 
         matches = matching_slots(slots, bucket, ~last, digest) & ~free
         while matches:
             number, matches = int64(slots[uint64(bucket + lowest_bit(matches))]) & last, without_lowest_bit(matches)
-            same_key = _field(table, number, KEY_LOW) == int64(key[0]) and _field(table, number, KEY_HIGH) == int64(key[1])
+            same_key = _field(table, number, KEY_LOW) == int64(key[0]) and _field(table, number, KEY_HIGH) == int64(
+                key[1]
+            )
             if same_key and (size <= SHORT_BYTES or _same(table.text, _field(table, number, END), text, end, size)):
                 return number
         if free:

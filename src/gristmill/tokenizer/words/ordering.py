@@ -7,6 +7,7 @@ words that agree in all their keys so far. A word's first key holds its count, a
 
 # mypy: disable-error-code="no-any-return"
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import pyarrow as pa
 from gristmill.native.bytes import append_bytes
 from gristmill.native.jit import inlined, kernel
 from gristmill.native.searching import load_big_endian
-from gristmill.native.threads import parallel_map
+from gristmill.native.threads import parallel_map, thread_count
 from gristmill.native.vectors import load_word, store_pair
 from gristmill.tokenizer.arrays import Bytes, Integers, Positions, Words, int64, uint64
 from gristmill.tokenizer.words.packed import SLACK, Packed
@@ -28,6 +29,7 @@ FIRST_KEY = -1  # As a group's depth.
 SMALL_GROUP = 16
 BIN_BITS, DIGITS = 16, 1 << 10
 WORDS_PER_TASK = 1 << 14
+MOST_BINNING_THREADS = 4
 
 
 class Sorting(NamedTuple):
@@ -37,25 +39,37 @@ class Sorting(NamedTuple):
 
 def ranked(words: Packed, counts: Integers, min_count: int) -> tuple[pa.Array, Integers]:
     """Those that occur `min_count` times, in order."""
-    places = np.zeros((1 << BIN_BITS, 2), np.int64)
-    _size_bins(words, counts, min_count, places)
-    edges = np.concatenate([[[0, 0]], places.cumsum(axis=0)])
-    size, length = edges[-1].tolist()
-    binned, binned_counts = Packed(np.empty(length + SLACK, np.uint8), np.zeros(size + 1, np.int64)), np.empty(size, np.int64)
-    _fill_bins(words, counts, min_count, edges.copy(), binned, binned_counts)
-    cuts = np.unique(edges[edges[:, 0].searchsorted([*range(0, size, WORDS_PER_TASK), size]), 0]).tolist()
+    words, counts, firsts = _binned(words, counts, min_count)
+    cuts = np.unique(firsts[firsts.searchsorted([*range(0, len(counts), WORDS_PER_TASK), len(counts)])]).tolist()
 
     def sort(task: int) -> None:
         first, stop = cuts[task : task + 2]
-        offsets, own_counts = binned.offsets[first : stop + 1], binned_counts[first:stop]
-        part = Packed(binned.text[offsets[0] : offsets[-1] + SLACK].copy(), offsets - offsets[0])
-        sorting, spare = (Sorting(np.empty(n, np.uint64), np.empty(n, np.uint32)) for n in (stop - first, stop - first + SMALL_GROUP))
-        stack = np.empty((stop - first, 3), np.int64)
-        _sort(part, own_counts, sorting, spare, stack, np.empty(DIGITS, np.uint32))
-        _write_back(part, own_counts.copy(), sorting.order, Packed(binned.text, offsets), own_counts)
+        offsets, size = words.offsets[first : stop + 1], stop - first
+        part = Packed(words.text[offsets[0] : offsets[-1] + SLACK].copy(), offsets - offsets[0])
+        sorting, spare = (Sorting(np.empty(n, np.uint64), np.empty(n, np.uint32)) for n in (size, size + SMALL_GROUP))
+        _sort(part, counts[first:stop], sorting, spare, np.empty((size, 3), np.int64), np.empty(DIGITS, np.uint32))
+        _write_back(part, counts[first:stop].copy(), sorting.order, Packed(words.text, offsets), counts[first:stop])
 
     parallel_map(sort, len(cuts) - 1)
-    return binned.to_arrow(), binned_counts
+    return words.to_arrow(), counts
+
+
+def _binned(words: Packed, counts: Integers, min_count: int) -> tuple[Packed, Integers, Integers]:
+    """The words and counts, bin by bin, and where each bin begins. Each thread fills a part of every bin."""
+    threads = min(thread_count(), MOST_BINNING_THREADS, len(counts) // (8 * WORDS_PER_TASK) + 1)
+    edges = [len(counts) * thread // threads for thread in range(threads + 1)]
+    shares = [
+        (Packed(words.text, words.offsets[a : b + 1]), counts[a:b], min_count, np.empty(b - a, np.uint16))
+        for a, b in itertools.pairwise(edges)
+    ]
+    sizes = np.zeros((threads, 1 << BIN_BITS, 2), np.int64)
+    parallel_map(lambda thread: _size_bins(*shares[thread], sizes[thread]), threads)
+    starts = np.empty_like(sizes)
+    size, length = _place_bins(sizes, starts)
+    firsts = np.append(starts[0, :, 0], size)
+    out, out_counts = Packed(np.empty(length + SLACK, np.uint8), np.zeros(size + 1, np.int64)), np.empty(size, np.int64)
+    parallel_map(lambda thread: _fill_bins(*shares[thread], starts[thread], sizes[thread], out, out_counts), threads)
+    return out, out_counts, firsts
 
 
 @inlined
@@ -74,28 +88,56 @@ def _first_key(words: Packed, word: int, count: int) -> int:
     return rare if count < COMMON else (uint64(1) << COUNT_SHIFT) - uint64(count)
 
 
-@inlined
-def _bin(words: Packed, word: int, count: int) -> int:
-    return _first_key(words, word, count) >> uint64(64 - BIN_BITS)
-
-
 @kernel
-def _size_bins(words: Packed, counts: Integers, min_count: int, sizes: Integers) -> None:
+def _size_bins(words: Packed, counts: Integers, min_count: int, bins: Integers, sizes: Integers) -> None:
     """In words and in bytes."""
     for word in range(len(counts)):
+        bins[word] = _first_key(words, word, counts[word]) >> uint64(64 - BIN_BITS)
+    for word in range(len(counts)):
         if counts[word] >= min_count:
-            its = sizes[_bin(words, word, counts[word])]
+            its = sizes[bins[word]]
             its[0], its[1] = its[0] + 1, its[1] + words.offsets[word + 1] - words.offsets[word]
 
 
 @kernel
-def _fill_bins(words: Packed, counts: Integers, min_count: int, edges: Integers, out: Packed, out_counts: Integers) -> None:
+def _place_bins(sizes: Integers, starts: Integers) -> tuple[int, int]:
+    """The sizes become the ends."""
+    size = length = 0
+    for index in range(sizes.shape[1]):
+        for thread in range(len(sizes)):
+            its, start = sizes[thread, index], starts[thread, index]
+            start[0], start[1] = size, length
+            its[0], its[1] = size, length = size + its[0], length + its[1]
+    return size, length
+
+
+@kernel
+def _fill_bins(
+    words: Packed,
+    counts: Integers,
+    min_count: int,
+    bins: Integers,
+    places: Integers,
+    ends: Integers,
+    out: Packed,
+    out_counts: Integers,
+) -> None:
     for word in range(len(counts)):
         if counts[word] >= min_count:
-            place = edges[_bin(words, word, counts[word])]
-            index, end = place[0], append_bytes(out.text, place[1], words.text, words.offsets[word], words.offsets[word + 1])
-            out_counts[uint64(index)], out.offsets[uint64(index + 1)] = counts[word], end
-            place[0], place[1] = index + 1, end
+            place, start, end = places[bins[word]], words.offsets[word], words.offsets[word + 1]
+            index, at, stop = place[0], place[1], ends[bins[word], 1]
+            place[0], place[1] = index + 1, at + end - start
+            out_counts[uint64(index)], out.offsets[uint64(index + 1)] = counts[word], at + end - start
+            _copy_word(out.text, at, stop, words.text, start, end)
+
+
+@inlined
+def _copy_word(target: Bytes, at: int, stop: int, source: Bytes, start: int, end: int) -> None:
+    """May scribble as far as `stop`."""
+    if end - start <= SLACK <= stop - at:
+        store_pair(target, at, load_word(source, start), load_word(source, start + 8))
+    else:
+        append_bytes(target, at, source, start, end)
 
 
 @kernel
@@ -104,10 +146,7 @@ def _write_back(words: Packed, counts: Integers, order: Positions, out: Packed, 
     at, stop = out.offsets[0], out.offsets[len(order)]
     for i in range(len(order)):
         start, end = words.offsets[order[i]], words.offsets[uint64(order[i] + 1)]
-        if end - start <= SLACK <= stop - at:
-            store_pair(out.text, at, load_word(words.text, start), load_word(words.text, start + 8))
-        else:
-            append_bytes(out.text, at, words.text, start, end)
+        _copy_word(out.text, at, stop, words.text, start, end)
         out.offsets[i], out_counts[i] = at, counts[order[i]]
         at += end - start
 

@@ -6,20 +6,31 @@ from typing import NamedTuple
 import numpy as np
 
 from gristmill.errors import GristmillError
+from gristmill.native.aligning import aligned
 from gristmill.native.jit import kernel
 from gristmill.native.strings import LENGTH, Spans, copy_utf8, most_utf8_bytes, prefetch_text
 from gristmill.native.vectors import BLOCK
-from gristmill.tokenizer.arrays import Bytes, Ids, Integers, Positions, Words
+from gristmill.tokenizer.arrays import Bytes, Ids, Integers, Positions
 from gristmill.tokenizer.cutting import NO_LIMIT, end_of_task, next_cut
+from gristmill.tokenizer.words.entries import (
+    COUNT,
+    END,
+    ENTRY_WORDS,
+    RECENT_BITS,
+    Entries,
+    Scratch,
+    fill_slots,
+    has_room,
+    new_scratch,
+    number_words,
+)
 from gristmill.tokenizer.words.packed import Packed
-from gristmill.native.aligning import aligned
-from gristmill.tokenizer.words.entries import RECENT_BITS, COUNT, END, ENTRY_WORDS, SCRATCH_WORDS, Entries, fill_slots, has_room, number_words
 from gristmill.tokenizer.words.splitting import GROWTH, Rules, scan, simplify
 
 Task = tuple[int, int, int, int]  # From a row and a position in it, to another.
 
-WINDOW_UNITS = 2048
-WINDOW_BYTES = 16 * WINDOW_UNITS
+WINDOW_UNITS = 4096
+WINDOW_BYTES = 8 * WINDOW_UNITS
 MOST_WINDOW_BYTES = 1 << 30  # Positions in a window are 32-bit.
 NUMBERS_AT_ONCE, WORDS_AT_ONCE = 1 << 17, 1 << 14
 FEWEST_WORDS, MOST_WORDS = 1 << 10, 1 << 30
@@ -32,14 +43,14 @@ class Workspace(NamedTuple):
     text: Bytes
     starts: Positions
     ends: Positions
-    scratch: Words
+    scratch: Scratch
     numbers: Ids
 
 
 def _new_workspace(window: int) -> Workspace:
     """What is staged joins less than WINDOW_UNITS bytes and words that are already there."""
     words = WINDOW_UNITS + window + 2 * BLOCK
-    text, scratch = np.empty(words + GROWTH * window, np.uint8), np.empty(SCRATCH_WORDS, np.uint64)
+    text, scratch = np.empty(words + GROWTH * window, np.uint8), new_scratch()
     starts, ends, numbers = (np.empty(size, np.uint32) for size in (words, words, words + NUMBERS_AT_ONCE))
     return Workspace(window, text, starts, ends, scratch, numbers)
 
@@ -109,7 +120,7 @@ class WordTable:
         return self._number(words, counts)
 
     def _number(self, words: Packed, counts: Integers | None) -> Ids:
-        numbers, scratch = np.empty(len(words.offsets) - 1, np.uint32), np.empty(SCRATCH_WORDS, np.uint64)
+        numbers, scratch = np.empty(len(words.offsets) - 1, np.uint32), new_scratch()
         first = 0
         while first < len(numbers):
             offsets = words.offsets[first : first + WORDS_AT_ONCE + 1]
@@ -119,7 +130,9 @@ class WordTable:
             if counts is not None:
                 self._make_room(len(offsets), int(offsets[-1]))
             weights = np.array([] if counts is None else counts[part], np.int64)
-            number_words(self._entries, counts is not None, text, offsets[:-1], offsets[1:], weights, scratch, numbers[part])
+            number_words(
+                self._entries, counts is not None, text, offsets[:-1], offsets[1:], weights, scratch, numbers[part]
+            )
         return numbers
 
     def _make_room(self, words: int, size: int) -> None:

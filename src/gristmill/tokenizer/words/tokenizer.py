@@ -11,9 +11,9 @@ import pyarrow as pa
 from gristmill.errors import GristmillError, check_choice, check_count
 from gristmill.tokenizer.arrays import Integers
 from gristmill.tokenizer.ragged import RaggedIds
+from gristmill.tokenizer.texts import as_texts, to_arrow
 from gristmill.tokenizer.words.counts import WordCounts
 from gristmill.tokenizer.words.documents import Documents, as_documents, call_split, number_documents
-from gristmill.tokenizer.texts import as_texts, to_arrow
 from gristmill.tokenizer.words.packed import Packed, pack
 from gristmill.tokenizer.words.splitting import SPLITS
 from gristmill.tokenizer.words.vocabulary import NO_ID, RowShape, Vocabulary

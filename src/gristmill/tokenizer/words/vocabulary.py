@@ -78,8 +78,14 @@ def _renumber(
     for row in range(len(starts)):
         values[uint64(at)] = start_id
         at += start_id != NO_ID
-        for index in range(uint64(starts[row]), uint64(stops[row])):
-            word_id = ids[numbers[index]]
-            values[uint64(at)] = word_id
-            at += word_id != NO_ID
+        given = numbers[starts[row] : stops[row]]
+        ids_here, lowest = values[at:], 0
+        for i in range(len(given)):
+            ids_here[i], lowest = ids[given[i]], min(lowest, ids[given[i]])
+        if lowest != NO_ID:
+            at += len(given)
+        else:  # Much slower, since each word's place depends on the word before.
+            for number in given:
+                values[uint64(at)] = ids[number]
+                at += ids[number] != NO_ID
         offsets[row + 1] = at
