@@ -84,7 +84,7 @@ class Extract(UserStep, RowStep):
 
     def expand(self, row: Row, call: Call) -> Iterable[Row]:
         path = row.pop(FILE.name)
-        file = self._kept.get(path, call, lambda: (self._open or _open_by_suffix)(path))
+        file = self._kept.get(path, lambda: (self._open or _open_by_suffix)(path), call)
         made = self.function(file, generator(self._seed, row["draw"]))
         if made is None:
             raise GristmillError('The function returned None. Return a dict of columns, like {"signal": ...}.')

@@ -13,11 +13,6 @@ SLOW_SECONDS = 0.1
 
 
 class KeptOpen(threading.local):
-    """It is closed when the runner's call ends, so that a build holds no lock on a file once it is over.
-
-    A worker gets a new call every second or so. What was slow to open therefore stays until the next file's turn.
-    """
-
     def __init__(self) -> None:
         self._key: object = None
         self._file: Any = None
@@ -26,7 +21,12 @@ class KeptOpen(threading.local):
     def __reduce__(self) -> tuple[Any, ...]:
         return KeptOpen, ()
 
-    def get(self, key: object, call: Call, open: Callable[[], Any]) -> Any:
+    def get(self, key: object, open: Callable[[], Any], call: Call | None = None) -> Any:
+        """The file stays open until the next one's turn.
+
+        With `call` it is closed when that ends, so that a build holds no lock once it is over. But a worker gets a
+        new call every second or so, and what was slow to open is therefore kept all the same.
+        """
         if key != self._key or not self._close.alive:
             if self._close is not None:
                 self._close()
@@ -38,5 +38,6 @@ class KeptOpen(threading.local):
             elif hasattr(file, "close"):
                 stack.callback(file.close)
             self._key, self._file = key, file
-            self._close = weakref.finalize(self if time.monotonic() - start > SLOW_SECONDS else call, stack.close)
+            keeper = self if call is None or time.monotonic() - start > SLOW_SECONDS else call
+            self._close = weakref.finalize(keeper, stack.close)
         return self._file

@@ -36,9 +36,7 @@ class ReadPages(RowStep):
             return (row,)
         name, stamp, page = row.pop(FILE), row.pop(STAMP), row.pop(PAGE)
         if "text" in row:
-            document = self._kept.get(
-                (name, stamp), call, lambda: Document(os.path.join(call.root or "", os.fsdecode(name)))
-            )
+            document = self._kept.get((name, stamp), lambda: Document(os.path.join(call.root or "", os.fsdecode(name))))
             row["text"] = document.text(range(1, document.pages + 1) if page == EVERY_PAGE else [page], call.count)
         return (row,)
 
