@@ -54,7 +54,8 @@ def pieces_of(format: Format, files: Files) -> Iterator[Split | Stream]:
             continue
         total = costs[start:stop].cumsum() - costs[start:stop]
         for indices in np.split(np.arange(start, stop), np.flatnonzero(np.diff(total // MOST_RUN_COST)) + 1):
-            yield FileRun(format, files.take(indices))
+            run = files.take(indices)
+            yield format.split_for(FileRun(format, run), run)
 
 
 def splits_of_big(format: Format, file: File) -> Iterator[FileSplit]:

@@ -88,6 +88,10 @@ class Format(ABC):
         """Of a big file. Override it where workers can do more of the reading."""
         return (LoadedSplit(self, rows, file.name) for rows in self.blocks(file))
 
+    def split_for(self, run: "FileSplit", files: Files) -> Split:
+        """Of a run of small files. Override it to send workers something lighter than the format itself."""
+        return run
+
     def read_small(self, files: Files) -> Rows:
         return self.rows_of(files.place.read_all(files))
 
