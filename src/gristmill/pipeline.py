@@ -43,6 +43,7 @@ def read(
     header: bool | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
+    quoted: bool | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> "Pipeline":
     """A pipeline over a file, folder, glob, URL or list of these, or over a built dataset.

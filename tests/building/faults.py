@@ -3,7 +3,7 @@
 import os
 import random
 import resource
-import subprocess
+import signal
 import sys
 import tempfile
 import time
@@ -64,20 +64,19 @@ class Ordeal:
         self.endured[fault] += 1
 
     def begin(self, workers, **options):
-        process = start("-m", __spec__.name, "build", self.source, self.out, workers, stdout=subprocess.PIPE, **options)
-        process.stdout.readline()
-        return process
+        return start("-m", __spec__.name, "build", self.source, self.out, workers, **options)
 
     def finishes_before_a_kill(self):
-        workers = self.rng.choice([0, 0, 1, 2, 3])
-        with self.begin(workers) as process:
-            try:
-                process.wait(self.rng.uniform(0, 1.5 if workers else 0.5))
-            except subprocess.TimeoutExpired:
-                process.kill()
-                return False
-            assert process.returncode == 0, process.stderr.read()
-            return True
+        """The moment is counted in changes to the folder, so that it falls among the writes on any machine."""
+        changes, seen, work = self.rng.randrange(1, 50), None, self.out / ".gristmill" / "work"
+        with self.begin(self.rng.choice([0, 0, 1, 2, 3])) as process:
+            while changes and process.poll() is None:
+                before, seen = seen, work.exists() and work.stat().st_mtime_ns
+                changes -= seen != before
+                time.sleep(0.002)
+            process.kill()
+            assert process.wait() in (0, -signal.SIGKILL), process.stderr.read()
+            return process.returncode == 0
 
     def fill_disk(self, expected):
         size = self.rng.randrange(100, 2500)
@@ -128,8 +127,6 @@ if __name__ == "__main__":
     from tests.building import faults  # By its own name, so that its steps have the same fingerprint everywhere.
 
     if sys.argv[1] == "build":
-        gm.from_data(["warm"]).tokenize(BERT).head()
-        print(flush=True)
         faults.build(sys.argv[2], sys.argv[3], int(sys.argv[4]))
         os._exit(0)
     print(dict(faults.endure(int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0)))

@@ -40,6 +40,7 @@ def build(
     header: Annotated[bool | None, Option(help="Whether a table's first row names its columns.")] = None,
     delimiter: Annotated[str | None, Option(help="What stands between a table's cells; 'tab' for a tab.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark of a table's numbers: '.' or ','.")] = None,
+    quoted: Annotated[bool | None, Option(help="--no-quoted if a table's quotes are plain text.")] = None,
     workers: Annotated[int | None, Option(help="How many to run. The default keeps all cores busy.")] = None,
     cluster: Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")] = None,
     on_error: Annotated[str, Option(help="'skip' completes the dataset without the inputs that fail.")] = "raise",
@@ -63,6 +64,7 @@ def build(
         header=header,
         delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
         decimal=decimal,
+        quoted=quoted,
     )
     chosen: Any = tokenizer
     if tokenizer == "words":

@@ -15,12 +15,8 @@ def key_of(*parts: object) -> str:
     """Of strings, bytes, numbers and lists of them."""
     digest = xxhash.xxh3_128()
     for part in parts:
-        part = b"" if isinstance(part, memoryview) and not len(part) else part
-        data = (
-            memoryview(part).cast("B")
-            if isinstance(part, bytes | memoryview) and len(part) > 0
-            else ascii(part).encode()
-        )
+        view = memoryview(part) if isinstance(part, bytes | memoryview) else None
+        data = view.cast("B") if view else ascii(part if view is None else b"").encode()
         digest.update(len(data).to_bytes(8, "little"))
         digest.update(data)
     return digest.hexdigest()[:24]

@@ -46,13 +46,13 @@ class Job:
     def fraction_done(self) -> float:
         return 1.0 if self.shard else min(1.0, self._settled / max(1, self._unit_count))
 
-    def next_task(self, sharers: int) -> Task | None:
-        """`sharers` is how many workers have nothing but this job to work on."""
-        task = self._choose(sharers)
+    def next_task(self, sharers: int, takers: int) -> Task | None:
+        """`sharers` is how many workers have nothing but this job to work on, and `takers` how many may help."""
+        task = self._choose(sharers, takers)
         self._running += task is not None
         return task
 
-    def _choose(self, sharers: int) -> Task | None:
+    def _choose(self, sharers: int, takers: int) -> Task | None:
         if self._left is None:
             cautious = sharers > 1 or bool(self._crashes)
             return None if self._running else replace(self._task, only_plan=cautious, threads=sharers)
@@ -62,7 +62,7 @@ class Job:
             self._merging = True
             return replace(self._task, merge=True, parts=self.parts[self._merged_parts :])
         if len(self._left):
-            count = math.ceil(len(self._left) / sharers)
+            count = math.ceil(len(self._left) / takers)
             if self._unit_seconds:
                 count = max(count, int(LEAST_TASK_SECONDS / self._unit_seconds))
                 count = min(count, math.ceil(SLICE_SECONDS / self._unit_seconds))

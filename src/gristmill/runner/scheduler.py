@@ -113,7 +113,9 @@ class Scheduler:
     def _take(self) -> tuple[Job, Task] | None:
         """The oldest job first, so that few are open at once."""
         sharers = max(1, -(-len(self._lanes) // max(1, len(self._jobs))))
-        return next(((job, task) for job in self._jobs if (task := job.next_task(sharers))), None)
+        # Towards the end tasks shrink, so that the workers finish together.
+        takers = sharers if any(job.untouched for job in self._jobs) else len(self._lanes) or 1
+        return next(((job, task) for job in self._jobs if (task := job.next_task(sharers, takers))), None)
 
     def _run(self, worker: Worker, job: Job, task: Task) -> None:
         assert self._stage.work is not None

@@ -71,7 +71,8 @@ class TaskRunner:
                 return self._run_slow(task)
             read = _read(task.split)
             rows = self._stage.apply(read)
-            shard = write_shard(self._folder, task.key, rows, self._notes_on(task, read))
+            notes = self._notes_on(task, read)
+            shard = write_shard(self._folder, task.key, rows, notes, cached=not task.split.bulky)
             return Outcome(shard, succeeded=len(read))
 
     def _run_slow(self, task: Task) -> Outcome:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 import pickle
 import signal
@@ -62,6 +63,8 @@ class ProcessWorker(Worker):
         self.ready = False
         self._packed_stage = packed_stage
         self._environment = {name: os.environ.get(name, str(threads)) for name in THREAD_VARIABLES}
+        # By default glibc keeps only 7 freed blocks of a size at hand, which costs PDFium a tenth of its time.
+        self._environment["GLIBC_TUNABLES"] = os.environ.get("GLIBC_TUNABLES", "glibc.malloc.tcache_count=1024")
         self._process: Any = None
         self._aborted = False
 
@@ -138,6 +141,7 @@ def _serve(pipe: Any, parent: int) -> None:
             except Exception as error:
                 answer = shipping.portable(error)
             pipe.send_bytes(pickle.dumps(answer))
+    gc.freeze()  # The driver waits for this process to end, most of which would go on collecting garbage.
 
 
 class ExecutorWorker(Worker):

@@ -5,9 +5,10 @@ import errno
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from gristmill.errors import GristmillError
+from gristmill.native.uncached import UncachedWriter
 
 DRAFT_SUFFIX = ".gristmill-draft"
 
@@ -36,9 +37,15 @@ def draft_in(folder: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def synced(path: Path) -> Iterator[BinaryIO]:
+def synced(path: Path, *, cached: bool = True) -> Iterator[BinaryIO]:
+    """Without `cached` the file can only be written to, and its bytes go past the page cache."""
     with path.open("wb") as file:
-        yield file
+        if cached:
+            yield file
+        else:
+            writer = UncachedWriter(file.fileno())
+            yield cast(BinaryIO, writer)
+            writer.finish()
         file.flush()
         os.fsync(file.fileno())
 

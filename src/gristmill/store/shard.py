@@ -124,6 +124,8 @@ def write_shard(
     build: dict[str, Any],
     sections: Mapping[str, pa.Table] = {},
     batches: Iterator[pa.RecordBatch] | None = None,
+    *,
+    cached: bool = True,
 ) -> Shard:
     """`batches`, if given, are written in place of the table's own chunks."""
     origins = rows.origins
@@ -148,7 +150,7 @@ def write_shard(
         "build": build,
     }
     with draft_in(folder) as draft:
-        with synced(draft) as file:
+        with synced(draft, cached=cached) as file:
             sink = HashingSink(file)
             with pa.ipc.new_stream(sink, rows.table.schema) as writer:
                 for batch in batches or rows.table.to_batches():
