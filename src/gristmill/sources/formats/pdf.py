@@ -1,6 +1,5 @@
 """PDF files: a row for each page, or for each file."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,18 +8,19 @@ import numpy as np
 import pyarrow as pa
 
 from gristmill.errors import import_extra
-from gristmill.flow.rows import WHOLE_FILE, Failure, Origins, Rows
+from gristmill.flow.rows import Failure, Origins, Rows
+from gristmill.flow.splits import Split
 from gristmill.flow.steps import AnyStep
 from gristmill.flow.values import Converter
 from gristmill.sources import names
 from gristmill.sources.files import File, Files, codec_of, read_failure
-from gristmill.sources.format import Format
-from gristmill.sources.formats.pdf_pages import EVERY_PAGE, FILE, PAGE, STAMP, ReadPages, page_counts
+from gristmill.sources.format import FileSplit, Format
+from gristmill.sources.formats.pdf_pages import FILE, STAMP, PageSplit, ReadPages, as_pages
 from gristmill.sources.formats.pdf_text import Document, PdfError
 
 
 class Pdf(Format):
-    """Files on a disk give rows without text, which `ReadPages` fills in. Others are read whole, from memory."""
+    """Files on a disk become a `PageSplit`. Those in an archive or at a URL are read whole, from memory."""
 
     units = ("page", "file")
     cuts_files = False
@@ -36,23 +36,14 @@ class Pdf(Format):
     def steps(self) -> Sequence[AnyStep]:
         return [ReadPages()]
 
-    def read_small(self, files: Files) -> Rows:
-        if not files.place.local or any(map(codec_of, files.names().to_pylist())):
-            return super().read_small(files)
-        paths = names.unpack(files.paths)
-        counts: list[int | str] = [1] * len(files)
-        if self._by_page:
-            counts = page_counts([os.path.join(files.place.root, os.fsdecode(path)) for path in paths])
+    def split_for(self, run: FileSplit, files: Files) -> Split:
         file_names = files.names()
-        failures = [read_failure(file_names[i].as_py(), each) for i, each in enumerate(counts) if isinstance(each, str)]
-        rows = self._rows(file_names, np.array([0 if isinstance(each, str) else each for each in counts]))
-        owners = rows.origins.file
-        wanted = {
-            FILE: pa.array(paths, pa.large_binary()).take(owners),
-            STAMP: (files.stamps ^ files.sizes << 20)[owners],
-            PAGE: np.maximum(rows.origins.record, EVERY_PAGE),
-        }
-        return replace(rows, table=_with_columns(rows.table, pa.table(wanted)), failures=failures)
+        if not files.place.local or any(map(codec_of, file_names.to_pylist())):
+            return run
+        table = self.finish(self._rows(file_names, np.ones(len(files), np.int64))).table
+        table = table.append_column(FILE, pa.array(names.unpack(files.paths), pa.large_binary()))
+        table = table.append_column(STAMP, pa.array(files.stamps ^ files.sizes << 20))
+        return PageSplit(run, files.place.root, Rows(table, Origins.whole_files(file_names)), by_page=self._by_page)
 
     def blocks(self, file: File) -> Iterator[Rows]:
         counts: Counter[str] = Counter()
@@ -76,19 +67,8 @@ class Pdf(Format):
 
     def _rows(self, file_names: pa.Array, counts: np.ndarray) -> Rows:
         """So many for each file, with no text yet."""
-        owners = np.arange(len(counts), dtype=np.int32).repeat(counts)
-        pages = np.arange(len(owners)) - (counts.cumsum() - counts)[owners] + 1
-        table = pa.table({"text": pa.nulls(len(owners), pa.large_string()), "path": file_names.take(owners)})
+        table = pa.table({"text": pa.nulls(len(file_names), pa.large_string()), "path": file_names})
+        rows = Rows(table, Origins.whole_files(file_names))
         if self._by_page:
-            return Rows(table.append_column("page", pa.array(pages)), Origins(file_names, owners, pages))
-        return Rows(table, Origins(file_names, owners, np.full(len(owners), WHOLE_FILE)))
-
-    def finish(self, rows: Rows) -> Rows:
-        if FILE not in rows.table.column_names:
-            return super().finish(rows)
-        finished = super().finish(replace(rows, table=rows.table.drop_columns([FILE, STAMP, PAGE])))
-        return replace(finished, table=_with_columns(finished.table, rows.table.select([FILE, STAMP, PAGE])))
-
-
-def _with_columns(table: pa.Table, more: pa.Table) -> pa.Table:
-    return pa.table([*table.columns, *more.columns], [*table.column_names, *more.column_names])
+            return as_pages(replace(rows, table=table.append_column("page", pa.array(counts))), counts)
+        return rows

@@ -1,20 +1,61 @@
-"""Counting the pages of PDFs, and the step that reads them."""
+"""What a worker needs for PDFs on a disk. It imports no kernel, which would take as long as 300 pages."""
 
+import contextlib
 import json
 import multiprocessing
 import os
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
 
 from gristmill.errors import import_extra
+from gristmill.flow.hashing import key_of
+from gristmill.flow.rows import Failure, Rows
+from gristmill.flow.splits import Split
 from gristmill.flow.steps import Call, Identity, Row, RowStep
 from gristmill.sources.formats.pdf_text import LOCK, Document, PdfError
 from gristmill.sources.kept_open import KeptOpen
 
 # Columns that only `ReadPages` sees. The stamp makes a changed file's rows new to the runner.
 FILE, STAMP, PAGE = "\0file", "\0stamp", "\0page"
-EVERY_PAGE = 0
+SAMPLE_BYTES = 4096
 CRASHED = "PDFium crashed while it opened the file, which must be damaged. Replace it, or leave it out."
+
+
+class PageSplit(Split):
+    """Rows without their text, which `ReadPages` fills in."""
+
+    def __init__(self, like: Split, root: str, files: Rows, *, by_page: bool) -> None:
+        self.key, self.label, self.weight = like.key, like.label, like.weight
+        self._files, self._by_page = files, by_page
+        self._paths = [os.path.join(root, os.fsdecode(path)) for path in files.table[FILE].to_pylist()]
+
+    def read(self) -> Rows:
+        if not self._by_page:
+            return self._files
+        counts, origins = page_counts(self._paths), self._files.origins
+        rows = as_pages(self._files, np.array([0 if isinstance(count, str) else count for count in counts]))
+        failures = [Failure(origins[i], "read", count) for i, count in enumerate(counts) if isinstance(count, str)]
+        return replace(rows, table=rows.table.append_column(PAGE, pa.array(rows.origins.record)), failures=failures)
+
+    def sample(self) -> str:
+        with contextlib.suppress(OSError), open(self._paths[0], "rb") as file:
+            return key_of(file.read(SAMPLE_BYTES))
+        return ""
+
+
+def as_pages(files: Rows, counts: np.ndarray) -> Rows:
+    """Each file's row once for each of its pages."""
+    owners = np.arange(len(counts)).repeat(counts)
+    pages = np.arange(len(owners)) - (counts.cumsum() - counts)[owners] + 1
+    rows = files.take(owners)
+    for place, name in enumerate(rows.table.column_names):
+        if name.strip().casefold() == "page":
+            rows.table = rows.table.set_column(place, name, pa.array(pages))
+    return replace(rows, origins=replace(rows.origins, record=pages))
 
 
 class ReadPages(RowStep):
@@ -34,10 +75,10 @@ class ReadPages(RowStep):
     def expand(self, row: Row, call: Call) -> Iterable[Row]:
         if FILE not in row:  # It came from an archive or a URL, and has its text.
             return (row,)
-        name, stamp, page = row.pop(FILE), row.pop(STAMP), row.pop(PAGE)
-        if "text" in row:
+        name, stamp, page = row.pop(FILE), row.pop(STAMP), row.pop(PAGE, None)
+        if columns := [name for name in row if name.strip().casefold() == "text"]:  # As `columns=` spelt it.
             document = self._kept.get((name, stamp), lambda: Document(os.path.join(call.root or "", os.fsdecode(name))))
-            row["text"] = document.text(range(1, document.pages + 1) if page == EVERY_PAGE else [page], call.count)
+            row[columns[0]] = document.text(range(1, document.pages + 1) if page is None else [page], call.count)
         return (row,)
 
 
