@@ -109,6 +109,9 @@ def test_links_virtual_datasets_and_odd_types(tmp_path):
         assert all(row[name].tolist() == rows for name in ("group/linked", "virtual", "outside", "records/id"))
         assert row["iq"].tolist() == [[n, 2 * n] for n in rows]
         assert row["words"] == [f"é{n}" for n in rows]
+    (tmp_path / "parts/0.h5").unlink()
+    with pytest.raises(gm.BuildError, match=r"parts/0\.h5 is missing"):
+        built(gm.plan([path], 5).windows("virtual", 3))
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -22,7 +22,8 @@ def _fractions(purpose: str, seed: int, draws: Indices) -> Fractions:
 def draw_files(weights: Fractions, count: int, seed: int) -> Indices:
     """The file of each draw."""
     bounds = (weights / weights.max()).cumsum()  # Unlike `sum`, it adds in one order in every release.
-    return (bounds / bounds[-1]).searchsorted(_fractions("file", seed, np.arange(count)), "right")
+    files: Indices = (bounds / bounds[-1]).searchsorted(_fractions("file", seed, np.arange(count)), "right")
+    return files
 
 
 def positions(seed: int, draws: Indices) -> Fractions:

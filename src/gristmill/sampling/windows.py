@@ -54,7 +54,7 @@ class Windows:
             if self.length * _values_in_a_row(found) * VALUE_BYTES > LARGEST_RECORD:
                 raise GristmillError(f"{TOO_LARGE} Use shorter windows.")
             offsets = (positions(self.seed, draws) * (rows - self.length + 1)).astype(np.int64)
-            columns = {}
+            columns: dict[str, np.ndarray] = {}
             for name, array in found.items():
                 columns |= hdf5_arrays.leaves(name, array.read(offsets, self.length))
         return offsets, hdf5_arrays.to_table(columns)

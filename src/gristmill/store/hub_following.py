@@ -1,6 +1,5 @@
 """Uploading a build's shards while it goes on."""
 
-import numbers
 import threading
 from types import TracebackType
 from typing import Self
@@ -21,7 +20,7 @@ class Follower:
     """Enter it around a build whose `on_shard` is `add`. When that has ended well, call `finish`."""
 
     def __init__(self, repo: str, *, every: float, private: bool, say: Say | None) -> None:
-        if isinstance(every, bool) or not isinstance(every, numbers.Real) or not every > 0:
+        if isinstance(every, bool) or not isinstance(every, int | float) or not every > 0:
             raise GristmillError(f"push_every must be a number of seconds above 0, not {every!r}.")
         self._upload = Upload(Repository(repo, private=private, token=None), "train", say)
         self._every = min(float(every), threading.TIMEOUT_MAX)

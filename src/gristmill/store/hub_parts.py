@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gristmill.errors import GristmillError
 from gristmill.flow.hashing import key_of
 from gristmill.flow.types import conform
 from gristmill.store.hub_paths import without_local_paths
@@ -120,5 +121,8 @@ def write_part(part: Part, schema: pa.Schema, path: Path) -> set[str]:
             yield table if piece.selected is None else table.take(piece.selected)
 
     with path.open("wb") as file:
-        write_parquet(tables(), schema, file)
+        try:
+            write_parquet(tables(), schema, file)
+        except pa.ArrowException as error:
+            raise GristmillError(f"Parquet cannot hold these rows ({error}). Leave that column out.") from None
     return shortened

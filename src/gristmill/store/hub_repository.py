@@ -9,7 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors, utils
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors
+from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    are_progress_bars_disabled,
+    disable_progress_bars,
+    enable_progress_bars,
+    validate_repo_id,
+)
 
 from gristmill.errors import GristmillError
 from gristmill.store.card import CARD
@@ -41,7 +47,7 @@ class Repository:
         if not isinstance(private, bool):
             raise GristmillError(f"private must be True or False, not {private!r}.")
         try:
-            utils.validate_repo_id(name)
+            validate_repo_id(name)
         except ValueError:
             raise GristmillError(f'{name!r} is not the name of a repository. Give one like "me/papers".') from None
         self.name, self._private, self._api = name, private, HfApi(token=token)
@@ -103,14 +109,14 @@ class Repository:
 
 @contextlib.contextmanager
 def _without_bars() -> Iterator[None]:
-    shown = not utils.are_progress_bars_disabled()
+    shown = not are_progress_bars_disabled()
     if shown:
-        utils.disable_progress_bars()
+        disable_progress_bars()
     try:
         yield
     finally:
         if shown:
-            utils.enable_progress_bars()
+            enable_progress_bars()
 
 
 def trouble_with(error: BaseException) -> Trouble:

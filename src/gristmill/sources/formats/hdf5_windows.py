@@ -86,6 +86,11 @@ def filters_of(dataset: Any) -> tuple[int, ...]:
 
 
 def _check_readable(dataset: Any, filters: tuple[int, ...]) -> None:
+    for source in dataset.virtual_sources() if dataset.is_virtual else ():
+        name, folder = source.file_name, os.path.dirname(dataset.file.filename)
+        places = name, os.path.join(folder, name), os.path.join(folder, os.path.basename(name))
+        if "%b" not in name and not any(map(os.path.exists, places)):  # HDF5 would give the fill value instead.
+            raise FileNotFoundError(f"{dataset.name} is made of other files, and {name} is missing")
     is_available = import_extra("h5py").h5z.filter_avail
     if not all(map(is_available, filters)):
         load_plugins()
