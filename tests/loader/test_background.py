@@ -13,7 +13,7 @@ import gristmill as gm
 from gristmill import GristmillError
 from gristmill.flow.types import nest
 from gristmill.loader import reader, shuffling
-from gristmill.loader.prefetch import THREAD_NAME
+from gristmill.native.prefetch import THREAD_NAME
 from gristmill.native.threads import thread_limit
 from tests.loader.stored import documents, flat, numbered, store
 

@@ -17,14 +17,14 @@ def clusters():
 
 
 def labelled_tokens():
-    """A row's first two ids spell its number, and the rest tell its label."""
-    rows = [[1 + row // 11, 1 + row % 11, *[20 + row % 2] * (1 + row % 5)] for row in range(ROWS)]
+    """A row's first id tells its label, and the next two spell its number."""
+    rows = [[20 + row % 2, 1 + row // 11, 1 + row % 11, *[22] * (row % 5)] for row in range(ROWS)]
     labels = ["odd" if row % 2 else "even" for row in range(ROWS)]
     return store({"input_ids": pa.array(rows, pa.large_list(pa.uint8())), "label": labels}, cuts=[40], pad_id=0)
 
 
 def row_numbers(input_ids):
-    return ((input_ids[:, 0] - 1) * 11 + input_ids[:, 1] - 1).tolist()
+    return ((input_ids[:, 1] - 1) * 11 + input_ids[:, 2] - 1).tolist()
 
 
 def counting():

@@ -8,7 +8,7 @@ from tests.trainers.lessons import falls
 pytest.importorskip("fastai")
 fastai = import_module("fastai.text.all")  # An installation that lacks a part is a failure, not a skip.
 
-WORDS = "zero one two three four five six seven eight nine ten eleven".split()
+WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"]
 TINY = {"emb_sz": 16, "n_hid": 16, "n_layers": 1}
 
 

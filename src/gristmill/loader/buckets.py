@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gristmill.errors import GristmillError
-from gristmill.loader.indexing import Ints, edges_of, expand, share_out
 from gristmill.loader.plans import Plan
 from gristmill.loader.reader import Reader
 from gristmill.loader.shuffling import Shuffle, permutation, seed_key
+from gristmill.native.indexing import Ints, edges_of, expand, share_out
 
 POOL_ROWS = 1 << 18
 LIKE_LENGTH = 1.03  # Lengths within this ratio share a bucket.

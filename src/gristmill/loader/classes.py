@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gristmill.errors import GristmillError, check_count
+from gristmill.flow.arrays import list_lengths
 from gristmill.flow.types import is_list, type_name
-from gristmill.loader.arrays import list_lengths
-from gristmill.loader.indexing import Array
 from gristmill.loader.outputs import Column, Dense, Rows, field_of
+from gristmill.native.indexing import Array
 from gristmill.store.view import View
 
 CLASSES_SHOWN = 10

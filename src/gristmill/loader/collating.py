@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 
 from gristmill.errors import GristmillError
+from gristmill.flow.arrays import form_of
 from gristmill.flow.types import is_list
-from gristmill.loader.arrays import form_of
 from gristmill.loader.classes import class_ids
-from gristmill.loader.groups import Collator, Group
-from gristmill.loader.indexing import Array
+from gristmill.loader.groups import WIDE, Collator, Group
 from gristmill.loader.outputs import Block, Column, Dense, Objects, Output, Rows, field_of, row_index
 from gristmill.loader.padding import Mask, Padded
 from gristmill.loader.reader import Reader
-from gristmill.loader.tokens import IDS, WIDE, tokens_of
+from gristmill.native.indexing import Array
+from gristmill.store.tokens import IDS, LABELS, tokens_of
 from gristmill.store.view import View
 
 ATTENTION_MASK = "attention_mask"
 TYPE_IDS = "token_type_ids"
-LABELS = "labels"
 IGNORED_LABEL = -100  # The losses of PyTorch and `transformers` skip it.
 KEPT_BYTES = 1 << 20  # An output that is this small for the whole dataset is made once.
 
@@ -83,15 +82,15 @@ class RowCollator(Collator):
         """What a `transformers` model takes, and nothing that it would refuse."""
         names = self._view.schema.names
         yield from self._parts([name for name in (IDS, TYPE_IDS, ATTENTION_MASK) if name in names])
-        if label := next((name for name in (LABELS, "label") if name in names), None):
+        if label := next((name for name in LABELS if name in names), None):
             field = self._view.schema.field(label)
             if (form := form_of(field)) is None:
                 if not is_list(field.type):
-                    yield LABELS, class_ids(label).bind(self._view)
+                    yield "labels", class_ids(label).bind(self._view)
             elif self._holds_ids(label) and form.padded_axes:
-                yield LABELS, Padded(label, form, True, IGNORED_LABEL, tokens_of(self._view).pads_left)
+                yield "labels", Padded(label, form, True, IGNORED_LABEL, tokens_of(self._view).pads_left)
             elif not form.padded_axes:
-                yield LABELS, Block(label, form, np.float32 if form.dtype.kind == "f" else np.int64)
+                yield "labels", Block(label, form, np.float32 if form.dtype.kind == "f" else np.int64)
 
     def _output(self, item: Any) -> Output:
         if not isinstance(item, str):

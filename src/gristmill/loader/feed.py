@@ -12,11 +12,11 @@ import numpy as np
 from gristmill.errors import GristmillError
 from gristmill.loader.formats import Format, map_parts
 from gristmill.loader.groups import Collator, Group
-from gristmill.loader.indexing import Ints, edges_of, expand
 from gristmill.loader.plans import Plan
-from gristmill.loader.prefetch import ahead
 from gristmill.loader.ranks import Place
 from gristmill.loader.slabs import Slabs
+from gristmill.native.indexing import Ints, edges_of, expand
+from gristmill.native.prefetch import ahead
 from gristmill.native.threads import thread_count
 
 # A group grows until it reaches one of these. Its size never shows in the batches.

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gristmill.loader.indexing import Array, Ints
 from gristmill.loader.slabs import Slabs
+from gristmill.native.indexing import Array, Ints
+
+WIDE = np.dtype(np.int64)  # What ids are in a batch.
 
 
 @dataclass

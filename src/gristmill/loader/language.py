@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gristmill.errors import GristmillError
-from gristmill.loader.arrays import form_of
-from gristmill.loader.groups import Collator, Group
-from gristmill.loader.indexing import Array, Ints, edges_of
+from gristmill.flow.arrays import form_of
+from gristmill.loader.groups import WIDE, Collator, Group
 from gristmill.loader.reader import Reader, checked_table
 from gristmill.loader.shuffling import permutation, seed_key
 from gristmill.loader.slabs import Slabs
-from gristmill.loader.tokens import IDS, WIDE, tokens_of
+from gristmill.native.indexing import Array, Ints, edges_of
 from gristmill.native.jit import kernel
 from gristmill.store.shard import DamagedShardError
+from gristmill.store.tokens import IDS, tokens_of
 from gristmill.store.view import View
 
 RUNS = 1 << 15

@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from gristmill.errors import GristmillError, check_column
+from gristmill.flow.arrays import Form, first_missing, form_of, to_array
 from gristmill.flow.types import type_name
 from gristmill.flow.values import to_values
-from gristmill.loader.arrays import Form, first_missing, form_of, to_array
 from gristmill.loader.groups import Group
-from gristmill.loader.indexing import Array
 from gristmill.loader.reader import Picked, Reader
+from gristmill.native.indexing import Array
+from gristmill.store.refusing import refuse_row
 from gristmill.store.view import View
 
 
@@ -56,9 +57,7 @@ class Rows:
         return out
 
     def refuse(self, row: int, problem: str, fix: str) -> NoReturn:
-        position = int(self.group.samples[row])
-        shard, index = self.view.locate(position)
-        raise GristmillError(f"Row {position:,} ({self.view.shard_origins(shard)[index]}) {problem}. {fix}")
+        refuse_row(self.view, int(self.group.samples[row]), problem, fix)
 
 
 class Output(ABC):

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gristmill.loader.arrays import Form, to_array
-from gristmill.loader.indexing import Array, Ints, edges_of
+from gristmill.flow.arrays import Form, to_array
+from gristmill.loader.groups import WIDE
 from gristmill.loader.outputs import Output, Rows
 from gristmill.loader.slabs import Slabs
-from gristmill.loader.tokens import WIDE
+from gristmill.native.indexing import Array, Ints, edges_of
 from gristmill.native.widening import MARGIN, mask_rows, pad_rows
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gristmill.loader.indexing import Ints, share_out
+from gristmill.native.indexing import Ints, share_out
 
 STEPS_AT_ONCE = 4096
 

@@ -11,7 +11,6 @@ from pyarrow import types
 
 from gristmill.errors import GristmillError
 from gristmill.flow.types import type_name
-from gristmill.loader.indexing import Array, Ints, edges_of, expand
 from gristmill.native import gathering
 from gristmill.native.arrow_buffers import (
     DATA,
@@ -24,6 +23,7 @@ from gristmill.native.arrow_buffers import (
     is_readable,
     levels_of,
 )
+from gristmill.native.indexing import Array, Ints, edges_of, expand
 from gristmill.store.shard import DamagedShardError
 from gristmill.store.view import View
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gristmill.errors import check_count
 from gristmill.flow.hashing import key_of
-from gristmill.loader.indexing import Ints
+from gristmill.native.indexing import Ints
 from gristmill.native.jit import inlined, kernel
 from gristmill.store.view import View
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gristmill.loader.indexing import Array
+from gristmill.native.indexing import Array
 
 SMALLEST = 1 << 16  # Below this, malloc does as well.
 SPARE_SLABS = 12  # Of each size.

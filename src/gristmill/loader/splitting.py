@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gristmill.errors import GristmillError, check_column, check_count
 from gristmill.flow.hashing import Hashes, hash_each, hash_values, key_of, mix
-from gristmill.loader.indexing import Array, Ints, edges_of
+from gristmill.native.indexing import Array, Ints, edges_of
 from gristmill.store.view import View
 
 

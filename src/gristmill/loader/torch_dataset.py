@@ -14,8 +14,8 @@ from torch.utils.data import Dataset, Sampler, get_worker_info
 
 from gristmill.errors import check_count
 from gristmill.loader.feed import Feed, Point, Task
-from gristmill.loader.indexing import Ints
 from gristmill.loader.ranks import Place, launched_place
+from gristmill.native.indexing import Ints
 
 EPOCH, WORLD, SERVED, USED = range(4)  # What the main process and the workers share.
 PREFETCHED = 2  # By each of DataLoader's workers.

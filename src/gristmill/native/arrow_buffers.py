@@ -1,11 +1,15 @@
-"""The addresses of an Arrow column's buffers, as a table that the gathering kernels can index."""
+"""An Arrow column's buffers as kernels want them: as NumPy arrays, or as a table of addresses."""
 
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import types
+
+Bytes = NDArray[np.uint8]
 
 # What the table says of each level of a column in each chunk. VALIDITY is zero where there are no nulls.
 VALIDITY, DATA, LENGTH = range(3)
@@ -64,3 +68,21 @@ def _child_types(kind: pa.DataType) -> list[pa.DataType]:
 
 def _address(buffer: pa.Buffer | None) -> int:
     return 0 if buffer is None else int(buffer.address)
+
+
+def buffers_of(texts: pa.Array) -> tuple[Bytes, NDArray[np.int64]]:
+    """Of a large_binary or large_string array."""
+    _, offsets, data = texts.buffers()
+    starts = np.frombuffer(offsets or bytes(8), np.int64)[texts.offset : texts.offset + len(texts) + 1]
+    return read_only(np.frombuffer(data or b"", np.uint8)), read_only(starts)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Numba compiles a kernel once for arrays that can be written, and again for those that cannot."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def from_buffers(kind: pa.DataType, offsets: NDArray[np.int64], data: Bytes) -> pa.Array:
+    return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])

@@ -11,13 +11,10 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numpy.typing import NDArray
 
+from gristmill.native.indexing import Array, Ints
 from gristmill.native.jit import inlined, kernel
 from gristmill.native.vectors import Emitter, instruction
-
-Ints = NDArray[np.int64]
-Array = NDArray[Any]
 
 CACHE_LINE = 64
 ROWS_AHEAD = 8  # How far ahead of a copy its source is prefetched.

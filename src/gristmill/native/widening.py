@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from gristmill.native.gathering import Array, Ints
+from gristmill.native.indexing import Array, Ints
 from gristmill.native.jit import inlined, kernel
 from gristmill.native.vectors import I64, Emitter, instruction, prefetch
 

@@ -41,17 +41,3 @@ def build_summary(view: View, name: str, tally: Tally, seconds: float) -> str:
         f"  {'; '.join(filter(None, [counts_text(view), reused]))}",
     ]
     return "\n".join(lines)
-
-
-def overview(view: View) -> str:
-    manifest = view.manifest
-    size = amount_text(sum(entry.size for entry in manifest.shards), "bytes")
-    facts = {
-        "Rows": f"{len(view):,}",
-        "Tokens": f"{token_count(view):,}" if "input_ids" in view.schema.names else "",
-        "Size": f"{size} in {len(manifest.shards):,} shards",
-        "Counts": counts_text(view),
-        "Recipe": "\n".join([manifest.source, *(step["step"] for step in manifest.steps)]),
-        "Columns": "\n".join(f"{field.name}: {type_name(field.type)}" for field in view.schema),
-    }
-    return "\n".join(f"{name:9}" + text.replace("\n", "\n" + 9 * " ") for name, text in facts.items() if text)

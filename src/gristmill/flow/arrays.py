@@ -8,7 +8,7 @@ from pyarrow import types
 
 from gristmill.errors import GristmillError, import_extra
 from gristmill.flow.types import has_role, is_list, is_number, leaf_type
-from gristmill.loader.indexing import Array, Ints, expand
+from gristmill.native.indexing import Array, Ints, expand
 
 SPARSE = {b"gristmill": b"sparse"}
 

@@ -1,0 +1,24 @@
+"""What a tokenized dataset says about its ids."""
+
+import json
+from typing import NamedTuple
+
+from gristmill.store.view import View
+
+IDS = "input_ids"
+LABELS = ("labels", "label")  # The names that a column of labels goes by.
+
+
+class Tokens(NamedTuple):
+    pad_id: int
+    separator_id: int | None
+    pads_left: bool
+    unknown_id: int | None
+    vocab_size: int | None
+
+
+def tokens_of(view: View) -> Tokens:
+    facts = json.loads(view.attachment("tokens") or "{}")
+    pad, separator, left = facts.get("pad_id"), facts.get("separator_id"), facts.get("padding_side") == "left"
+    pad = (separator or 0) if pad is None else pad
+    return Tokens(pad, separator, left, facts.get("unknown_id"), facts.get("vocab_size"))
