@@ -117,10 +117,7 @@ class Converter:
         if isinstance(frame, Mapping):
             return self.from_columns(frame)
         if is_pandas(frame) and frame.ndim == 2:
-            if any(frame.index.names):  # A named index is data.
-                frame = frame.reset_index(allow_duplicates=True)
-            types.check_distinct(names := [str(name) for name in frame.columns])
-            return self.from_columns({name: frame.iloc[:, place] for place, name in enumerate(names)})
+            return self.from_columns(columns_of(frame))
         if is_frame(frame):
             return types.to_stored(frame if isinstance(frame, pa.Table) else pa.table(frame))
         return None
@@ -225,6 +222,17 @@ class Converter:
             value, replaced = SURROGATE.subn("\ufffd", value)
             self.counts["replaced_characters"] += replaced
         return value
+
+
+def columns_of(frame: Any) -> dict[str, Any]:
+    """Of a pandas frame, uncopied. Numbers become arrays, which are many times quicker to slice than a Series."""
+    if any(frame.index.names):  # A named index is data.
+        frame = frame.reset_index(allow_duplicates=True)
+    types.check_distinct([str(name) for name in frame.columns])
+    return {
+        str(name): column.to_numpy() if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf" else column
+        for name, column in frame.items()
+    }
 
 
 def is_frame(value: Any) -> bool:

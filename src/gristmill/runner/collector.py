@@ -20,6 +20,7 @@ from gristmill.store.shard import map_table
 
 PACKAGE = str(Path(__file__).parents[1]) + os.sep
 BUFFER_BYTES = 4 << 20
+FIRST_CAPACITY = 4
 MOST_BUFFERED_ROWS = 8192
 SPILL_BYTES = 32 << 20
 LONGEST_MESSAGE = 2000
@@ -46,9 +47,9 @@ class Fault(NamedTuple):
 class Collector:
     """Append a unit's rows to `rows`, calling `make_room` when there are `capacity` of them; then `finish` it."""
 
-    def __init__(self, label: str, hints: pa.Schema, root: str | None, spill_to: Path | None) -> None:
+    def __init__(self, label: str, hints: pa.Schema, root: str | None, spill_to: Path | None, capacity: int) -> None:
         self.rows: list[Row] = []
-        self.capacity = 4
+        self.capacity = capacity
         self.faults: dict[int, Fault] = {}
         self.notes: list[tuple[int, bool, str, int]] = []
         self.spilled = False
@@ -126,7 +127,7 @@ class Collector:
         table = converter.from_rows(rows)
         if rows:
             fitting = BUFFER_BYTES * len(rows) // (table.get_total_buffer_size() + 1)
-            self.capacity = max(1, min(fitting, 4 * self.capacity, MOST_BUFFERED_ROWS))
+            self.capacity = max(1, min(fitting, 16 * self.capacity, MOST_BUFFERED_ROWS))
         return table, +converter.counts
 
     def _note(self, unit: int, counts: Counter[str]) -> None:

@@ -16,7 +16,7 @@ from gristmill.flow.hashing import Hashes, hash_each, hash_rows, hash_values, mi
 from gristmill.flow.rows import Failure, Origins, Rows
 from gristmill.flow.steps import BatchStep, Row, RowStep
 from gristmill.flow.values import IMMUTABLE, UnstorableValueError, path_text, snapshot, to_rows
-from gristmill.runner.collector import Collector, Fault
+from gristmill.runner.collector import BUFFER_BYTES, FIRST_CAPACITY, Collector, Fault
 from gristmill.runner.finished import Indices
 from gristmill.runner.stages import Stage
 from gristmill.runner.stamps import Stamps
@@ -29,6 +29,7 @@ class SlowWork:
     def __init__(self, stage: Stage, rows: Rows, position: int) -> None:
         self.stage, self.rows = stage, rows
         self.stamps = Stamps(stage.root)
+        self.capacity = FIRST_CAPACITY  # As the last collector found it, since small tables are costly to make.
         self.size = size = stage.group_size
         self.seeds = _origin_hashes(rows.origins.shifted(position))[::size] if stage.random else None
         keys = hash_rows(rows.table)
@@ -57,6 +58,7 @@ class SlowWork:
                 if len(collector.faults) == done == FAILURES_TO_STOP:
                     return collector, units[done:]
             if collector.spilled or clock() > deadline:
+                self.capacity = collector.capacity
                 return collector, units[done:]
         return collector, units[:0]
 
@@ -64,7 +66,7 @@ class SlowWork:
         table = self.rows.table
         if isinstance(self.stage.steps[0], BatchStep):
             return ((unit, table.slice(unit * self.size, self.size)) for unit in units.tolist())
-        at_once = max(1, min(ROWS_DECODED_AT_ONCE, (1 << 20) * table.num_rows // (table.nbytes + 1)))
+        at_once = max(1, min(ROWS_DECODED_AT_ONCE, BUFFER_BYTES * table.num_rows // (table.nbytes + 1)))
         runs = np.split(units, np.flatnonzero(np.diff(units) != 1) + 1)
         spans = ((int(run[i]), min(at_once, len(run) - i)) for run in runs for i in range(0, len(run), at_once))
         root = self.stage.root
@@ -94,7 +96,7 @@ class _Run:
         self.root = stage.root
         self.unit = -1
         self.culprit: str | None = None
-        self.collector = Collector(stage.label, schema, stage.root, stage.work)
+        self.collector = Collector(stage.label, schema, stage.root, stage.work, work.capacity)
         self._work = work
         self._steps: list[Any] = stage.steps
         self._path_columns = [field.name for field in schema if types.has_role(field, types.PATH)]
