@@ -1,6 +1,7 @@
 """Runs a model's loop over any amount of text, on all cores."""
 
 import collections
+import os
 import threading
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 
 from gristmill.errors import GristmillError
 from gristmill.native.strings import Spans
-from gristmill.native.threads import cpu_count, parallel_map
+from gristmill.native.threads import parallel_map
 from gristmill.tokenizer.arrays import Ids
 from gristmill.tokenizer.cache import FEWEST_SLOTS, MOST_SLOTS, grown, new_cache, slot_count
 from gristmill.tokenizer.cutting import end_of_task
 from gristmill.tokenizer.loop import WINDOW_UNITS, Tables, Workspace, new_workspace
+from gristmill.tokenizer.paging import in_huge_pages
 from gristmill.tokenizer.ragged import RaggedIds
 from gristmill.tokenizer.texts import Texts
 
@@ -30,10 +32,10 @@ MOST_RESERVED_IDS = 1 << 30
 
 class Engine:
     def __init__(self, loop: Any, tables: Tables, scratch: int, dtype: np.dtype[Any]) -> None:
-        self.tables = tables
+        self.tables = in_huge_pages(tables)
         self._loop, self._scratch, self._dtype = loop, scratch, dtype
         self._cache, self._refused, self._units = new_cache(FEWEST_SLOTS), 0, 0
-        self._spares: collections.deque[Workspace] = collections.deque(maxlen=4 * cpu_count())
+        self._spares: collections.deque[Workspace] = collections.deque(maxlen=4 * (os.cpu_count() or 1))
 
     def encode(self, texts: Texts, limit: int, frame: Frame) -> RaggedIds:
         """For each text: `frame[0]`, its first `limit` ids (all, for NO_LIMIT), and `frame[1]`."""

@@ -28,12 +28,18 @@ MIX = uint64(0x9E3779B97F4A7C15)
 def child(trie: Integers, node: int, symbol: int) -> int:
     """The node that `symbol` leads to, or NONE."""
     label = node << POINT_BITS | symbol
-    slot = _scatter(label) & (len(trie) - 1)
+    slot = likely_child(trie, node, symbol)
     while trie[uint64(slot)] >> VALUE_BITS != label:
         if trie[uint64(slot)] == NONE:
             return NONE
         slot = (slot + 1) & (len(trie) - 1)
     return slot
+
+
+@inlined
+def likely_child(trie: Integers, node: int, symbol: int) -> int:
+    """Where the search for a child begins. This reads no memory."""
+    return _scatter(node << POINT_BITS | symbol) & (len(trie) - 1)
 
 
 @inlined

@@ -8,17 +8,17 @@ import numpy as np
 
 from gristmill.native.jit import helper, inlined
 from gristmill.native.lanes import either
-from gristmill.native.vectors import load_word, store_word
+from gristmill.native.vectors import load_word, prefetch, store_word
 from gristmill.tokenizer.arrays import Ids, Integers, int64, uint64
 from gristmill.tokenizer.model import NotCovered
-from gristmill.tokenizer.trie import NONE, ROOT, build_trie, child, value_at
-from gristmill.tokenizer.utf8 import POINT_COUNT
+from gristmill.tokenizer.trie import NONE, ROOT, build_trie, child, likely_child, value_at
 
 UNKNOWN_PENALTY = 10.0
 # For each place in a word, the best way to reach it: its score, then its last token's id and length. Two int32 each.
 SCORE, STEP, ROW = 0, 2, 4
 SCRATCH = ROW + 1
-STOP = POINT_COUNT  # Stands after a word, and is in no token.
+# The nodes this deep in the trie are fetched this many places ahead.
+DEPTH, AHEAD = 5, 16
 
 
 class Vocabulary(NamedTuple):
@@ -39,12 +39,15 @@ def build_vocabulary(entries: list[tuple[str, float]], unknown: int) -> Vocabula
 @helper
 def encode_word(vocabulary: Vocabulary, word: Integers, size: int, ids: Ids, at: int) -> int:
     """Append the ids of the code points `word[:size]`. The rest of `word` is scratch space."""
-    trie, scores, rows = vocabulary.trie, vocabulary.scores, word[size + 1 :]
-    word[size] = STOP
+    trie, scores, rows = vocabulary.trie, vocabulary.scores, word[size:]
     store_word(rows, SCORE, _bits_of(0.0))
     for place in range(1, size + 1):
         store_word(rows, ROW * place + SCORE, _bits_of(-np.inf))
+    for start in range(min(size, AHEAD)):
+        _fetch_paths(trie, word, start, size, DEPTH if start else 2 * DEPTH)
     for start in range(size):
+        if start + AHEAD < size:
+            _fetch_paths(trie, word, start + AHEAD, size, DEPTH)
         so_far = _as_float(load_word(rows, ROW * start + SCORE))
         node, place = child(trie, ROOT, word[uint64(start)]), start + 1
         if node == NONE or value_at(trie, node) == NONE:
@@ -52,7 +55,7 @@ def encode_word(vocabulary: Vocabulary, word: Integers, size: int, ids: Ids, at:
         while node != NONE:
             token_id = value_at(trie, node)
             _offer(rows, place, scores[uint64(token_id + 1)] + so_far, token_id, place - start)
-            node, place = child(trie, node, word[uint64(place)]), place + 1
+            node, place = child(trie, node, word[uint64(place)]) if place < size else NONE, place + 1
     first, place = at, size
     while place:
         token_id, start = _last_step(rows, place)
@@ -64,6 +67,14 @@ def encode_word(vocabulary: Vocabulary, word: Integers, size: int, ids: Ids, at:
         left, right = uint64(first + index), uint64(at - 1 - index)
         ids[left], ids[right] = ids[right], ids[left]
     return at
+
+
+@inlined
+def _fetch_paths(trie: Integers, word: Integers, start: int, size: int, depth: int) -> None:
+    node = ROOT
+    for step in range(depth):
+        node = likely_child(trie, node, word[uint64(min(start + step, size - 1))])
+        prefetch(trie, node * (start + step < size))
 
 
 @inlined
