@@ -31,9 +31,9 @@ MOST_RESERVED_IDS = 1 << 30
 
 
 class Engine:
-    def __init__(self, loop: Any, tables: Tables, scratch: int, dtype: np.dtype[Any]) -> None:
+    def __init__(self, loop: Any, tables: Tables, dtype: np.dtype[Any]) -> None:
         self.tables = in_huge_pages(tables)
-        self._loop, self._scratch, self._dtype = loop, scratch, dtype
+        self._loop, self._dtype = loop, dtype
         self._cache, self._refused, self._units = new_cache(FEWEST_SLOTS), 0, 0
         self._spares: collections.deque[Workspace] = collections.deque(maxlen=4 * (os.cpu_count() or 1))
 
@@ -44,8 +44,9 @@ class Engine:
         tasks, units = self._plan(spans, limit)
         self._units += units
         # Distinct words grow about like this with the text. A table no bigger than needed is quicker to touch.
-        if self._units**0.75 > slot_count(self._cache) < MOST_SLOTS:
-            self._cache, self._refused = grown(self._cache, self._units**0.75), 0
+        wanted = self._units**0.75 * self.tables.variety
+        if wanted > slot_count(self._cache) < MOST_SLOTS:
+            self._cache, self._refused = grown(self._cache, wanted), 0
         if len(tasks) == 1:
             work, count = self._run(spans, tasks[0], limit, frame, offsets, truncated)
             values = work.ids[:count].astype(self._dtype)
@@ -76,7 +77,7 @@ class Engine:
         try:
             work = self._spares.pop()
         except IndexError:
-            work = new_workspace(WINDOW_BYTES, TASK_IDS, self.tables.growth, self._scratch)
+            work = new_workspace(WINDOW_BYTES, TASK_IDS, self.tables)
         while True:
             count, refused, unfit = self._loop(self.tables, self._cache, work, spans, task, *arguments)
             if not unfit:
@@ -87,7 +88,7 @@ class Engine:
                     "to tokenize. Check that it is text, or split it."
                 )
             window = work.window if unfit <= work.window else max(unfit, 2 * work.window)
-            work = new_workspace(window, 2 * len(work.ids), self.tables.growth, self._scratch)
+            work = new_workspace(window, 2 * len(work.ids), self.tables)
         self._refused += refused
         if self._refused > MOST_SLOTS:  # The words that filled the cache are no longer the ones that come.
             self._cache, self._refused = new_cache(MOST_SLOTS), 0

@@ -34,6 +34,17 @@ WINDOW_UNITS = 4096
 MARGIN = 3 * BLOCK
 
 
+class Tables(NamedTuple):
+    """All that the loop knows of a tokenizer."""
+
+    model: Any
+    added: AddedTokens
+    cuts: Bytes
+    growth: int
+    scratch: int
+    variety: int
+
+
 class Workspace(NamedTuple):
     """One thread's buffers."""
 
@@ -47,8 +58,8 @@ class Workspace(NamedTuple):
     ids: Ids  # A whole task's.
 
 
-def new_workspace(window: int, ids: int, growth: int, scratch: int) -> Workspace:
-    grown = window * growth + MARGIN
+def new_workspace(window: int, ids: int, tables: Tables) -> Workspace:
+    grown = window * tables.growth + MARGIN
     return Workspace(
         window,
         np.zeros(2 * MARGIN + window + grown, np.uint8),
@@ -56,18 +67,9 @@ def new_workspace(window: int, ids: int, growth: int, scratch: int) -> Workspace
         np.empty(grown, np.uint32),
         np.empty(2 * BATCH, np.uint64),
         np.zeros(BATCH + AHEAD, np.uint32),
-        np.empty(grown * scratch, np.int32),
+        np.empty(grown * tables.scratch, np.int32),
         np.empty(ids + grown, np.uint32),
     )
-
-
-class Tables(NamedTuple):
-    """All that the loop knows of a tokenizer."""
-
-    model: Any
-    added: AddedTokens
-    cuts: Bytes
-    growth: int
 
 
 def make_loop(normalize: Callable[..., Any], scan: Callable[..., Any], encode_piece: Callable[..., Any]) -> Any:

@@ -22,6 +22,7 @@ class Model(NamedTuple):
     cuts: Bytes  # MAY_END and MAY_BEGIN, by code point.
     growth: int = 1  # A byte of text gives at most this many ids, and normalizes to at most this many bytes.
     scratch: int = 1  # The int32 of scratch space that the model needs for each normalized byte.
+    variety: int = 1  # How many times more distinct pieces it finds than there are words.
 
 
 def cut_table(*rules: tuple[Any, Any]) -> Bytes:

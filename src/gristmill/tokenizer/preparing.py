@@ -22,7 +22,6 @@ MOST_IDS = 1 << 24  # The cache keeps an id in three bytes.
 class _Covered(NamedTuple):
     model_type: str
     tables: Tables
-    scratch: int
 
 
 def prepare(definition: Definition) -> tuple[Facts, Engine | LibraryEngine]:
@@ -32,7 +31,7 @@ def prepare(definition: Definition) -> tuple[Facts, Engine | LibraryEngine]:
     if isinstance(covered, str):
         return facts, LibraryEngine(definition, id_type(facts.size), covered)
     loop = import_module(_module_name(covered.model_type)).loop
-    return facts, Engine(loop, covered.tables, covered.scratch, id_type(facts.size))
+    return facts, Engine(loop, covered.tables, id_type(facts.size))
 
 
 def _module_name(model_type: str) -> str:
@@ -54,4 +53,4 @@ def _tokenizer(definition: Definition) -> tuple[Facts, _Covered | str]:
         added = prepare_added_tokens(tokenizer, model.cuts)
     except NotCovered as reason:
         return facts, str(reason)
-    return facts, _Covered(model_type, Tables(model.tables, added, model.cuts, model.growth), model.scratch)
+    return facts, _Covered(model_type, Tables(model.tables, added, model.cuts, model.growth, model.scratch, model.variety))

@@ -42,12 +42,12 @@ def to_arrow(texts: Texts) -> Any:
     spans = texts.spans
     data = np.empty(spans[:, LENGTH] @ np.minimum(spans[:, ENCODING] + 1, 4) + COPY_SLACK, np.uint8)
     offsets = np.zeros(len(spans) + 1, np.int64)
-    _copy_rows(spans, data, offsets)
+    copy_rows(spans, data, offsets)
     return pa.LargeStringArray.from_buffers(len(spans), pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]]))
 
 
 @kernel
-def _copy_rows(spans: Spans, data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> None:
+def copy_rows(spans: Spans, data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> None:
     for row in range(len(spans)):
         offsets[row + 1] = copy_utf8(spans, row, 0, spans[row, LENGTH], data, offsets[row])
 

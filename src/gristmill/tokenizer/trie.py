@@ -75,6 +75,11 @@ def build_trie(keys: Sequence[str], values: Sequence[int], roots: Sequence[int] 
     return trie
 
 
+def all_values(trie: Integers) -> Integers:
+    """`value_at` for every slot."""
+    return np.where(trie == NONE, NONE, (trie & (1 << VALUE_BITS) - 1) - 1)
+
+
 def _insert(trie: Integers, labels: Integers) -> Integers:
     """Give each label a slot, in rounds: of those that want one free slot, one gets it and the rest move on."""
     slots = _scatter(labels) % len(trie)

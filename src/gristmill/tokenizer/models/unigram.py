@@ -60,7 +60,7 @@ def prepare(spec: dict[str, Any], tokenizer: tokenizers.Tokenizer) -> Model:
     may_begin = np.arange(CUT_POINTS) == SPACE
     if has_map and not normalized_tokens:
         may_begin[[*b"\t\n\r"]] = [tokenizer.normalizer.normalize_str(f"1{gap}1") == "1 1" for gap in "\t\n\r"]
-    return Model(tables, cut_table((may_end, may_begin)), growth + adds_mark, SCRATCH)
+    return Model(tables, cut_table((may_end, may_begin)), growth + adds_mark, SCRATCH, variety=2)
 
 
 def _take(steps: list[dict[str, Any]], step: dict[str, Any]) -> bool:

@@ -11,7 +11,7 @@ from gristmill.native.lanes import either
 from gristmill.native.vectors import load_word, prefetch, store_word
 from gristmill.tokenizer.arrays import Ids, Integers, int64, uint64
 from gristmill.tokenizer.model import NotCovered
-from gristmill.tokenizer.trie import NONE, ROOT, build_trie, child, likely_child, value_at
+from gristmill.tokenizer.trie import NONE, ROOT, all_values, build_trie, child, likely_child, value_at
 
 UNKNOWN_PENALTY = 10.0
 # For each place in a word, the best way to reach it: its score, then its last token's id and length. Two int32 each.
@@ -22,40 +22,27 @@ DEPTH, AHEAD = 5, 16
 
 
 class Vocabulary(NamedTuple):
-    trie: Integers
-    scores: Any  # By id plus one, after a first one that never wins.
+    # A trie, with the bits of a score after each slot, so that one fetch brings both. Without a token it is -inf.
+    nodes: Integers
     unknown: int
     unknown_score: float
 
 
 def build_vocabulary(entries: list[tuple[str, float]], unknown: int) -> Vocabulary:
-    scores = np.array([-np.inf, *(score for _, score in entries)])
-    if np.abs(scores[1:]).max() > 1e100:  # Their sums could overflow.
+    scores = np.array([score for _, score in entries])
+    if np.abs(scores).max() > 1e100:  # Their sums could overflow.
         raise NotCovered("the size of its scores")
     trie = build_trie([token for token, _ in entries], range(len(entries)))
-    return Vocabulary(trie, scores, unknown, float(scores[1:].min()) - UNKNOWN_PENALTY)
+    node_scores = np.append(scores, -np.inf)[all_values(trie)]
+    nodes = np.column_stack([trie, node_scores.view(np.int64)]).ravel()
+    return Vocabulary(nodes, unknown, float(scores.min()) - UNKNOWN_PENALTY)
 
 
-@helper
+@inlined
 def encode_word(vocabulary: Vocabulary, word: Integers, size: int, ids: Ids, at: int) -> int:
     """Append the ids of the code points `word[:size]`. The rest of `word` is scratch space."""
-    trie, scores, rows = vocabulary.trie, vocabulary.scores, word[size:]
-    store_word(rows, SCORE, _bits_of(0.0))
-    for place in range(1, size + 1):
-        store_word(rows, ROW * place + SCORE, _bits_of(-np.inf))
-    for start in range(min(size, AHEAD)):
-        _fetch_paths(trie, word, start, size, DEPTH if start else 2 * DEPTH)
-    for start in range(size):
-        if start + AHEAD < size:
-            _fetch_paths(trie, word, start + AHEAD, size, DEPTH)
-        so_far = _as_float(load_word(rows, ROW * start + SCORE))
-        node, place = child(trie, ROOT, word[uint64(start)]), start + 1
-        if node == NONE or value_at(trie, node) == NONE:
-            _offer(rows, place, vocabulary.unknown_score + so_far, vocabulary.unknown, 1)
-        while node != NONE:
-            token_id = value_at(trie, node)
-            _offer(rows, place, scores[uint64(token_id + 1)] + so_far, token_id, place - start)
-            node, place = child(trie, node, word[uint64(place)]) if place < size else NONE, place + 1
+    rows = word[size:]
+    _find_best_ways(vocabulary, word, size, rows)
     first, place = at, size
     while place:
         token_id, start = _last_step(rows, place)
@@ -70,20 +57,35 @@ def encode_word(vocabulary: Vocabulary, word: Integers, size: int, ids: Ids, at:
 
 
 @inlined
-def _fetch_paths(trie: Integers, word: Integers, start: int, size: int, depth: int) -> None:
-    node = ROOT
-    for step in range(depth):
-        node = likely_child(trie, node, word[uint64(min(start + step, size - 1))])
-        prefetch(trie, node * (start + step < size))
+def _find_best_ways(vocabulary: Vocabulary, word: Integers, size: int, rows: Integers) -> None:
+    nodes, trie = vocabulary.nodes, vocabulary.nodes[::2]
+    store_word(rows, SCORE, _bits_of(0.0))
+    for end in range(1, size + 1):
+        store_word(rows, ROW * end + SCORE, _bits_of(-np.inf))
+    fetched = 0
+    for start in range(size):
+        while fetched < min(start + AHEAD, size):
+            node = ROOT
+            for place in range(fetched, fetched + (DEPTH if fetched else 2 * DEPTH)):
+                node = likely_child(trie, node, word[uint64(min(place, size - 1))])
+                prefetch(nodes, either(place < size, 2 * node, 0))
+            fetched += 1
+        so_far = _as_float(load_word(rows, ROW * start + SCORE))
+        node, end = child(trie, ROOT, word[uint64(start)]), start + 1
+        if node == NONE or value_at(trie, node) == NONE:
+            _offer(rows, end, vocabulary.unknown_score + so_far, vocabulary.unknown, 1)
+        while node != NONE:
+            _offer(rows, end, _as_float(load_word(nodes, 2 * node + 1)) + so_far, value_at(trie, node), end - start)
+            node, end = child(trie, node, word[uint64(end)]) if end < size else NONE, end + 1
 
 
 @inlined
-def _offer(rows: Integers, place: int, score: float, token_id: int, length: int) -> None:
+def _offer(rows: Integers, end: int, score: float, token_id: int, length: int) -> None:
     """On a tie the earlier offer stays."""
-    best, step = load_word(rows, ROW * place + SCORE), load_word(rows, ROW * place + STEP)
+    best, step = load_word(rows, ROW * end + SCORE), load_word(rows, ROW * end + STEP)
     is_better = score > _as_float(best)
-    store_word(rows, ROW * place + SCORE, either(is_better, _bits_of(score), best))
-    store_word(rows, ROW * place + STEP, either(is_better, token_id << 32 | length, step))
+    store_word(rows, ROW * end + SCORE, either(is_better, _bits_of(score), best))
+    store_word(rows, ROW * end + STEP, either(is_better, token_id << 32 | length, step))
 
 
 @inlined
@@ -98,12 +100,12 @@ def _join_unknown(vocabulary: Vocabulary, word: Integers, rows: Integers, start:
     """Unknown tokens in a row become one, which is looked up once more. Returns its id and its start."""
     while start and _last_step(rows, start)[0] == vocabulary.unknown:
         start = _last_step(rows, start)[1]
-    node = ROOT
+    node, trie = ROOT, vocabulary.nodes[::2]
     for place in range(start, end):
-        node = child(vocabulary.trie, node, word[place])
+        node = child(trie, node, word[place])
         if node == NONE:
             return vocabulary.unknown, start
-    token_id = value_at(vocabulary.trie, node)
+    token_id = value_at(trie, node)
     return vocabulary.unknown if token_id == NONE else token_id, start
 
 
