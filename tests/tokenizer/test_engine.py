@@ -135,6 +135,7 @@ def test_a_result_may_outgrow_the_space_set_aside(monkeypatch):
 @pytest.mark.parametrize("text", ["some words. ", "中文没有空格"])
 def test_one_huge_text_is_shared_among_threads(monkeypatch, text):
     ours, callers, both = Tokenizer.from_pretrained(BERT), set(), threading.Barrier(2)
+    ours.encode_batch(text)
     loop = ours._engine._loop
 
     def spy(*arguments):

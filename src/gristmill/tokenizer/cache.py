@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gristmill.native.aligning import aligned
 from gristmill.native.atomics import compare_and_swap, fetch_add, load_acquire, store_release
 from gristmill.native.jit import helper, inlined, kernel
 from gristmill.native.vectors import (
-    BLOCK,
     keep_apart,
     load_masked_pair,
     load_word,
@@ -78,8 +78,7 @@ def grown(cache: Cache, slots: float) -> Cache:
 
 
 def _new_slots(count: int) -> Words:
-    words = np.zeros(count * SLOT_WORDS + BLOCK, np.uint64)
-    return words[-words.ctypes.data % BLOCK // words.itemsize :][: count * SLOT_WORDS]
+    return aligned(np.zeros, count * SLOT_WORDS, np.uint64)
 
 
 @kernel

@@ -5,6 +5,7 @@ import os
 import threading
 from typing import Any
 
+import numba
 import numpy as np
 
 from gristmill.errors import GristmillError
@@ -33,13 +34,15 @@ MOST_RESERVED_IDS = 1 << 30
 class Engine:
     def __init__(self, loop: Any, tables: Tables, dtype: np.dtype[Any]) -> None:
         self.tables = in_huge_pages(tables)
-        self._loop, self._dtype = loop, dtype
+        self._kernel, self._dtype = loop, dtype
+        self._loop = self._bind_loop
         self._cache, self._refused, self._units = new_cache(FEWEST_SLOTS), 0, 0
         self._spares: collections.deque[Workspace] = collections.deque(maxlen=4 * (os.cpu_count() or 1))
 
     def encode(self, texts: Texts, limit: int, frame: Frame) -> RaggedIds:
         """For each text: `frame[0]`, its first `limit` ids (all, for NO_LIMIT), and `frame[1]`."""
-        spans = texts.spans
+        spans = np.ascontiguousarray(texts.spans, np.int64)
+        frame = np.ascontiguousarray(frame[0], np.uint32), np.ascontiguousarray(frame[1], np.uint32)
         offsets, truncated = np.zeros(len(spans) + 1, np.int64), np.empty(len(spans), np.bool_)
         tasks, units = self._plan(spans, limit)
         self._units += units
@@ -63,6 +66,11 @@ class Engine:
 
         parallel_map(run, len(tasks))
         return RaggedIds(joiner.finish(), offsets, truncated)
+
+    def _bind_loop(self, *arguments: Any) -> Any:
+        """The arguments' types never change, and working them out on every call takes as long as a short batch."""
+        self._loop = self._kernel.compile(tuple(map(numba.typeof, arguments)))
+        return self._loop(*arguments)
 
     def _plan(self, spans: Spans, limit: int) -> tuple[list[Task], int]:
         tasks = []

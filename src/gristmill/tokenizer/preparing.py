@@ -53,4 +53,6 @@ def _tokenizer(definition: Definition) -> tuple[Facts, _Covered | str]:
         added = prepare_added_tokens(tokenizer, model.cuts)
     except NotCovered as reason:
         return facts, str(reason)
-    return facts, _Covered(model_type, Tables(model.tables, added, model.cuts, model.growth, model.scratch, model.variety))
+    return facts, _Covered(
+        model_type, Tables(model.tables, added, model.cuts, model.growth, model.scratch, model.variety)
+    )

@@ -56,7 +56,7 @@ def _from_objects(items: list[Any]) -> Texts:
     spans, others = strings.spans_of_list(items)
     if others:
         for row in np.flatnonzero(spans[:, ENCODING] == strings.NOT_A_STRING).tolist():
-            if not _is_missing(items[row]):
+            if not is_missing(items[row]):
                 raise GristmillError(
                     f"Text {row} is of type {type(items[row]).__name__}, not str. "
                     "Convert it to str, or use None for an empty text."
@@ -65,7 +65,7 @@ def _from_objects(items: list[Any]) -> Texts:
     return Texts(spans, items)
 
 
-def _is_missing(item: object) -> bool:
+def is_missing(item: object) -> bool:
     if isinstance(item, float | np.floating):
         return bool(np.isnan(item))
     return item is None or type(item).__name__ == "NAType"

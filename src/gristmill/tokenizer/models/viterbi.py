@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gristmill.native.jit import helper, inlined
+from gristmill.native.jit import inlined
 from gristmill.native.lanes import either
 from gristmill.native.vectors import load_word, prefetch, store_word
 from gristmill.tokenizer.arrays import Ids, Integers, int64, uint64

@@ -12,7 +12,7 @@ from gristmill.errors import GristmillError
 from gristmill.native.strings import ADDRESS
 from gristmill.native.threads import parallel_map
 from gristmill.tokenizer.arrays import Ids, Integers
-from gristmill.tokenizer.texts import Texts, _is_missing as is_missing, as_texts
+from gristmill.tokenizer.texts import Texts, as_texts, is_missing
 from gristmill.tokenizer.words.splitting import Rules, rules_for
 from gristmill.tokenizer.words.table import WordTable, tasks_of
 
