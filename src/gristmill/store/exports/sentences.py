@@ -13,6 +13,8 @@ from gristmill.store.exports.texts import TEXT, Spellings, bytes_of, joined, off
 from gristmill.store.refusing import refuse_row
 from gristmill.store.tokens import IDS
 
+NOT_ONE_WORD = r"[\t-\r\x1c-\x1f\x85\pZ]|^$"  # What `str.split` cuts at.
+
 
 def write(job: Job, file: BinaryIO) -> None:
     has_words = "words" in job.view.manifest.attachments
@@ -43,15 +45,14 @@ class _WordLines:
     def __init__(self, job: Job) -> None:
         tokenizer = job.tokenizer()
         special = len(tokenizer.special_tokens)
-        words = tokenizer.vocab[special:]
-        if " ".join(words).split() != words:
-            odd = next(word for word in words if word.split() != [word])
+        words = tokenizer.vocabulary.words[special:].cast(TEXT)
+        if len(odd := words.filter(pc.match_substring_regex(words, NOT_ONE_WORD))):
             raise GristmillError(
-                f"The word {odd!r} would not be read back as one word. Have the split function join its parts with "
+                f"The word {odd[0].as_py()!r} would not be read back as one word. Have the split function join its parts with "
                 "an underscore, or hand ds.sentences() to gensim."
             )
         self._job, self._size = job, len(tokenizer)
-        self._spellings = Spellings(pa.array([None] * special + words, TEXT), " ")
+        self._spellings = Spellings(pa.concat_arrays([pa.nulls(special, TEXT), words]), " ")
 
     def __call__(self, piece: Piece) -> Any:
         lists = piece.rows.column(0)

@@ -57,12 +57,13 @@ class Spellings:
     def __init__(self, texts: pa.Array, separator: str) -> None:
         data, self._starts = buffers_of(joined(texts, separator).fill_null(""))
         self._data = np.concatenate([data, np.zeros(WORD, np.uint8)])
-        self._separator = len(separator.encode())
+        self._separator, self._longest = len(separator.encode()), int(np.diff(self._starts).max(initial=0))
 
     def join(self, ids: Array, offsets: Ints) -> pa.Array:
         """The ids must all have a text."""
         ids = read_only(ids.astype(np.uint32, copy=False))
-        out, ends = np.empty(_spelt_size(ids, self._starts) + WORD, np.uint8), np.zeros_like(offsets)
+        size = len(ids) * self._longest if self._longest <= WORD else _spelt_size(ids, self._starts)
+        out, ends = np.empty(size + WORD, np.uint8), np.zeros_like(offsets)
         _spell(ids, offsets, self._data, self._starts, self._separator, out, ends)
         return from_buffers(TEXT, ends, out)
 
