@@ -3,7 +3,7 @@
 import functools
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,6 +59,11 @@ class Dataset(Feeding):
     def __repr__(self) -> str:
         columns = ", ".join(f"{field.name}: {type_name(field.type)}" for field in self.schema)
         return f"<Dataset of {len(self):,} rows ({columns}) at {self.path}>"
+
+    def _repr_html_(self) -> str:
+        from gristmill.report.notebook import dataset_html
+
+        return dataset_html(self._view)
 
     @property
     def path(self) -> Path:
@@ -122,6 +127,24 @@ class Dataset(Feeding):
         from gristmill.store.hub import push
 
         return push(self._view, repo, private=private, split=split, token=token, say=None if quiet else Reporter().say)
+
+    def export(
+        self, path: str | os.PathLike[str], *, format: str | None = None, columns: str | Sequence[str] | None = None
+    ) -> Path:
+        """Write the rows as one file, which appears only when it is whole.
+
+        The extension, or else `format`, chooses "parquet", "jsonl", "ctf" (CNTK text), "text" (a row on each line)
+        or "npy" (flat ids). Add .gz or .zst to compress text.
+        """
+        from gristmill.store.exports import export
+
+        return export(self._view, path, format, columns, self.classes, lambda: self.tokenizer)
+
+    def to_hf(self) -> Any:
+        """A `datasets.Dataset` over the same mapped files. Nothing is copied, even for a split."""
+        from gristmill.store.hugging_face import to_hf
+
+        return to_hf(self._view)
 
     def to_arrow(self) -> pa.Table:
         """The rows as one table. A whole dataset is mapped, not copied."""

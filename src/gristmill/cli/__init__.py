@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import gristmill
-from gristmill.cli import building, inspecting, pushing, vectors
+from gristmill.cli import building, exporting, inspecting, pushing, vectors
 from gristmill.errors import GristmillError, printable
 
 INTERRUPTED = 130
@@ -20,6 +20,7 @@ for command in (
     inspecting.head,
     inspecting.verify,
     inspecting.clean,
+    exporting.export,
     pushing.push,
 ):
     app.command()(command)

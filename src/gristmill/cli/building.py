@@ -56,8 +56,8 @@ def build(
         pattern=pattern,
         unit=unit,
         encoding=encoding,
-        columns=_listed(columns),
-        names=_listed(names),
+        columns=listed(columns),
+        names=listed(names),
         types=_types(types),
         skip_rows=skip_rows,
         labels=labels,
@@ -90,12 +90,12 @@ def build(
         )
 
 
-def _listed(text: str | None) -> list[str] | None:
+def listed(text: str | None) -> list[str] | None:
     return None if text is None else [item.strip() for item in text.split(",")]
 
 
 def _types(text: str | None) -> dict[str, str] | None:
-    pairs = [item.rpartition("=") for item in _listed(text) or ()]
+    pairs = [item.rpartition("=") for item in listed(text) or ()]
     if not all(name for name, _, _ in pairs):
         raise GristmillError(f"--types takes pairs such as zip=string,price=float32, not {text!r}.")
     return {name: kind for name, _, kind in pairs} or None
