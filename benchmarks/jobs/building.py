@@ -14,7 +14,8 @@ from benchmarks.harness import DATA, Job
 from benchmarks.jobs import tokenizing
 
 SHORT_ROWS = 2_000_000
-BUSY_ROWS = 400
+BUSY_ROWS = 300
+PEER_ROWS = SHORT_ROWS // 4
 NAP_SECONDS = 0.02
 
 
@@ -106,13 +107,14 @@ def map_ours(run):
     pipeline = gm.read(short_rows())
     with run:
         dataset = pipeline.map(add_length).build(run.scratch / "out")
-    return tokenizing.digest(dataset.to_arrow()["length"])
+    return tokenizing.digest(dataset.to_arrow()["length"][:PEER_ROWS])
 
 
 def map_datasets(processes, run):
     import datasets
 
     rows = datasets.load_dataset(str(short_rows()), split="train", cache_dir=str(run.scratch))
+    rows, run.share = rows.select(range(PEER_ROWS)), PEER_ROWS / SHORT_ROWS
     with run:
         rows = rows.map(add_length, num_proc=processes, writer_batch_size=10_000)
     return tokenizing.digest(rows.data["length"])
