@@ -18,6 +18,8 @@ TESTS = ("WordSim-353", "SimLex-999", "analogies")
 SEEDS = (1, 2, 3)
 TOLERANCE = 0.015
 SMALL_SHARE = 10
+# By corpus and `sg`. All other settings are the defaults, which are the same on both sides.
+EPOCHS = {"whole": (3, 2), "small": (5, 5)}
 
 
 def words_file(share=1):
@@ -61,7 +63,7 @@ def main():
     for size, share in ("whole", 1), ("small", SMALL_SHARE):
         for sg, model in enumerate(("CBOW", "skip-gram")):
             if re.search(pattern, f"{size} {model}"):
-                runs = [{"sg": sg, "seed": seed} for seed in SEEDS]
+                runs = [{"sg": sg, "seed": seed, "epochs": EPOCHS[size][sg]} for seed in SEEDS]
                 theirs = np.mean([gensim_scores(words_file(share), **run) for run in runs], axis=0)
                 ours = np.mean([our_scores(words_file(share), **run) for run in runs], axis=0)
                 for test, our_score, their_score in zip(TESTS, ours, theirs, strict=True):

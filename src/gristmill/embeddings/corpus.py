@@ -66,7 +66,9 @@ def is_column(corpus: Any) -> bool:
         return hasattr(corpus, "__array__") and getattr(corpus, "ndim", 1) == 1 and not is_frame(corpus)
     if set(map(type, corpus)) <= {str, type(None), float}:
         return True
-    return not any(isinstance(item, Mapping | np.ndarray | PurePath) or is_frame(item) or _is_batch(item) for item in corpus)
+    return not any(
+        isinstance(item, Mapping | np.ndarray | PurePath) or is_frame(item) or _is_batch(item) for item in corpus
+    )
 
 
 def _is_batch(item: Any) -> bool:

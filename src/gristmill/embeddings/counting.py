@@ -81,7 +81,9 @@ class _Tally:
     def add_column(self, column: Any) -> None:
         if isinstance(column, list | tuple) and column and isinstance(column[0], LISTS):
             starts = range(0, len(column), LISTS_AT_ONCE)
-            _on_all_threads(starts, lambda start: self._add(self._words.documents(column[start : start + LISTS_AT_ONCE])))
+            _on_all_threads(
+                starts, lambda start: self._add(self._words.documents(column[start : start + LISTS_AT_ONCE]))
+            )
         else:
             self._add(self._words.documents(column))
 

@@ -15,8 +15,8 @@ from gristmill.native.jit import inlined, kernel
 from gristmill.tokenizer.arrays import Integers, Words, uint64
 
 # Sharing negatives among more positions is faster still, but costs CBOW its accuracy on analogies.
-STEP_POSITIONS = {False: 4, True: 1}  # By `sg`.
-ROWS_FETCHED = {False: 7, True: 3}
+STEP_POSITIONS = {False: 2, True: 1}  # By `sg`.
+ROWS_FETCHED = {False: 9, True: 3}
 STEPS_AHEAD = 2
 MEAN, ERROR, SPARE, SCRATCH_ROWS = 0, 2, 4, 5  # The first two are pairs.
 
