@@ -48,7 +48,7 @@ def timed(make, epochs, total):
     """`make()` returns something that gives a new epoch each time it is looped over."""
 
     def contender(run):
-        next(iter(_with_one_torch_thread(make)))  # Imports and kernels.
+        list(itertools.islice(_with_one_torch_thread(make), 5))  # Imports and kernels.
         with run:
             loader = make()
             for _ in range(epochs):

@@ -48,8 +48,8 @@ class _WordLines:
         words = tokenizer.vocabulary.words[special:].cast(TEXT)
         if len(odd := words.filter(pc.match_substring_regex(words, NOT_ONE_WORD))):
             raise GristmillError(
-                f"The word {odd[0].as_py()!r} would not be read back as one word. Have the split function join its parts with "
-                "an underscore, or hand ds.sentences() to gensim."
+                f"The word {odd[0].as_py()!r} would not be read back as one word. Have the split function join its "
+                "parts with an underscore, or hand ds.sentences() to gensim."
             )
         self._job, self._size = job, len(tokenizer)
         self._spellings = Spellings(pa.concat_arrays([pa.nulls(special, TEXT), words]), " ")
