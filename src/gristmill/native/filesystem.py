@@ -64,27 +64,29 @@ def _address_of(data: Bytes, at: int) -> int:
 
 @kernel
 def list_folders(
-    root: int, folders: Bytes, starts: Integers, paths: Bytes, ends: Integers, kinds: Bytes
-) -> tuple[int, int, int]:
-    """Write the entries of folders, each given as "." or "a/b". `ends[0]` is 0.
+    root: int, folders: Bytes, starts: Integers, stream: int, paths: Bytes, ends: Integers, kinds: Bytes
+) -> tuple[int, int, int, int]:
+    """Write the entries of folders, each given as "." or "a/b", until no more fit. `ends[0]` is 0.
 
-    Returns how many entries were written, how many folders they cover, and the errno that stopped the next one.
-    With no errno, the next one did not fit.
+    Returns how many entries were written, how many folders were finished, the `stream` with which to go on in the
+    next one (0 to open it), and the errno that stopped it.
     """
     count = 0
     for folder in range(len(starts) - 1):
         start, stop = starts[folder], starts[folder + 1] - 1
-        descriptor = _openat(np.intc(root), _address_of(folders, start), np.intc(FOR_LISTING))
-        stream = _fdopendir(descriptor) if descriptor >= 0 else 0
         if not stream:
-            return count, folder, _errno()[0]
+            descriptor = _openat(np.intc(root), _address_of(folders, start), np.intc(FOR_LISTING))
+            stream = _fdopendir(descriptor) if descriptor >= 0 else 0
+        if not stream:
+            return count, folder, 0, _errno()[0]
         is_root = stop - start == 1 and folders[start] == ord(".")
-        before = count
         while True:
+            at = ends[count]
+            if count == len(kinds) or at + stop - start + LONGEST_NAME + 2 > len(paths):
+                return count, folder, stream, 0
             _errno()[0] = 0
             entry = _readdir(stream)
-            error, at = _errno()[0], ends[count]
-            if not entry or count == len(kinds) or at + stop - start + LONGEST_NAME + 2 > len(paths):
+            if not entry:
                 break
             if not is_root:
                 at = append_bytes(paths, at, folders, start, stop) + 1
@@ -99,10 +101,12 @@ def list_folders(
                 kinds[count] = _byte_at(entry + ENTRY_KIND)
                 count += 1
                 ends[count] = at + length + 1
+        error = _errno()[0]
         _closedir(stream)
-        if entry or error:
-            return before, folder, 0 if entry else error
-    return count, len(starts) - 1, 0
+        stream = 0
+        if error:
+            return count, folder, 0, error
+    return count, len(starts) - 1, 0, 0
 
 
 @kernel

@@ -129,7 +129,7 @@ class Archives:
                     f"The archive {archive.name} is damaged ({error}). Replace it, or move it away."
                 ) from None
         paths, sizes = pa.concat_arrays([part.paths for part in parts]), np.concatenate([p.sizes for p in parts])
-        files = Files(parts[0].place, paths, sizes, sizes).take(pc.sort_indices(paths).to_numpy())
+        files = Files(parts[0].place, paths, sizes, sizes).take(names.order_of(paths))
         inside = replace(self._listing([], []), files=files)
         inside.keep(~names.is_clutter(files.paths), "hidden_files")
         if not len(inside.files):

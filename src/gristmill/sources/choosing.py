@@ -107,7 +107,7 @@ def make_format(name: str, options: Options, listing: Listing) -> Format:
 def refuse_mixed_splits(listing: Listing) -> None:
     """Two files or folders side by side whose names differ in `train` against `test`, and in digits or extensions."""
     paths = listing.files.paths
-    if listing.listed or not names.matching(paths, f"(?i){TRAIN}").any():
+    if listing.listed or not names.matching_few(paths, f"(?i){TRAIN}").any():
         return
     candidates = paths.filter(names.matching(paths, f"(?i)(^|[^a-z])({TRAIN}|{HELD_OUT})[^a-z]"))
     start = rf"(?i)^(?P<start>(?:[^/]*/){{0,2}}?(?:[^/]*[^a-z/])?(?:{TRAIN}|{HELD_OUT})(?:[^a-z/][^/]*)?(?:/|$))"

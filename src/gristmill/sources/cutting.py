@@ -13,7 +13,7 @@ from gristmill.sources.files import File, Files
 from gristmill.sources.format import DAMAGE, FileSplit, Format, LoadedSplit
 from gristmill.sources.names import facts_of
 
-COST_OF_A_FILE = 1024  # Opening one takes as long as reading this many bytes.
+COST_OF_A_FILE = 512  # Opening one takes about as long as reading and tokenizing this many bytes.
 USUAL_COMPRESSION = 4
 MEAN_RUN_COST = SPLIT_BYTES // 2
 MOST_RUN_COST = SPLIT_BYTES
@@ -24,7 +24,9 @@ class FileRun(FileSplit):
     """Small files that follow one another."""
 
     def __init__(self, format: Format, files: Files) -> None:
-        label = files.file(0).name + (f" and the next {len(files) - 1:,} files" if len(files) > 1 else "")
+        label = files.path(0).decode(errors="backslashreplace") + (
+            f" and the next {len(files) - 1:,} files" if len(files) > 1 else ""
+        )
         super().__init__(format, files.key(), label, int(files.sizes.sum()))
         self._files = files
 

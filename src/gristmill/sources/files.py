@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Failure, Origin
+from gristmill.native.arrow_buffers import buffers_of
 from gristmill.native.bytes import Bytes
 from gristmill.sources import names
 
@@ -158,7 +159,7 @@ class Files:
         return Files(self.place, self.paths.take(indices), self.sizes[indices], self.stamps[indices])
 
     def key(self) -> str:
-        data, starts = names.buffers_of(self.paths)
+        data, starts = buffers_of(self.paths)
         return key_of(data[starts[0] : starts[-1]].data, self.sizes.data, self.stamps.data)
 
     def file(self, index: int) -> File:

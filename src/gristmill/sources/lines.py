@@ -9,10 +9,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gristmill.flow.rows import WHOLE_FILE, Failure, Origins, Rows
+from gristmill.native.arrow_buffers import from_buffers, read_only
 from gristmill.native.bytes import CR, LF, Bytes, append_bytes, line_end, past_line_end, skip_blanks
 from gristmill.native.jit import inlined, kernel
 from gristmill.sources.files import new_bytes, read_failure
-from gristmill.sources.names import from_buffers, read_only
 
 UNITS = ("line", "paragraph", "file")
 LINE, PARAGRAPH, FILE = range(3)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from gristmill.errors import GristmillError
 from gristmill.native import filesystem
+from gristmill.native.arrow_buffers import buffers_of, from_buffers
 from gristmill.native.bytes import Bytes
 from gristmill.native.filesystem import FILE, FOLDER, UNKNOWN, Integers
 from gristmill.native.threads import parallel_map, thread_count
@@ -22,7 +23,8 @@ from gristmill.store.manifest import PRIVATE
 
 Result = TypeVar("Result")
 SAMPLE_BYTES = 4096
-FIRST_LISTING_ENTRIES = 1 << 14
+LISTING_BYTES = 256 << 10
+USUAL_PATH_BYTES = 16
 
 
 class Entries(NamedTuple):
@@ -61,7 +63,7 @@ class Local(Place):
     def read_all(self, files: Files) -> Blobs:
         offsets = np.concatenate([[0], files.sizes.cumsum()])
         data, got = new_bytes(int(offsets[-1]) + 1), np.empty(len(files), np.int64)
-        paths, starts = names.buffers_of(files.paths)
+        paths, starts = buffers_of(files.paths)
         with self._opened() as root:
             over_ranges(
                 lambda a, b: filesystem.read_files(root, paths, starts[a:], data, offsets[a:], got[a:b]), len(got)
@@ -84,7 +86,7 @@ class Local(Place):
     def stat(self, paths: pa.Array) -> tuple[Bytes, Integers, Integers]:
         """Kinds, sizes and modification times."""
         kinds, (sizes, times) = np.empty(len(paths), np.uint8), np.empty((2, len(paths)), np.int64)
-        data, starts = names.buffers_of(paths)
+        data, starts = buffers_of(paths)
 
         def stat_range(a: int, b: int) -> None:
             scratch = np.empty(filesystem.STAT_BYTES, np.uint8)
@@ -136,33 +138,30 @@ class Local(Place):
         """The sorted entries of some folders that may be data, and how many were not."""
         paths, kinds = self._entries(root, folders)
         below_top = paths if top == b"." else pc.binary_slice(paths, len(top) + 1, 1 << 30)
-        unwanted = names.is_clutter(below_top, keep_hidden=keep_hidden).copy()
+        unwanted = names.is_clutter(below_top, keep_hidden=keep_hidden)
         in_datasets = np.zeros_like(unwanted)  # A dataset is no input, and one built here must not change the count.
         if keep_hidden or unwanted.any():
             for marker in names.unpack(paths.filter(pc.ends_with(paths, f"/{PRIVATE}\0"))):
                 in_datasets |= pc.starts_with(paths, marker[: -len(PRIVATE)]).to_numpy(zero_copy_only=False)
         hidden, unwanted = int((unwanted & ~in_datasets).sum()), unwanted | in_datasets
-        order = pc.sort_indices(paths).to_numpy()
+        order = names.order_of(paths)
         order = order[~unwanted[order]]
         return Entries(paths.take(order), kinds[order]), hidden
 
     def _entries(self, root: int, folders: pa.Array) -> Entries:
-        data, starts = names.buffers_of(folders)
-        parts, room = [], FIRST_LISTING_ENTRIES
+        data, starts = buffers_of(folders)
+        parts, stream = [], 0
+        room = max(LISTING_BYTES, 2 * int(np.diff(starts).max()) + filesystem.LONGEST_NAME)
+        paths, ends = new_bytes(room), np.zeros(room // USUAL_PATH_BYTES + 1, np.int64)
         while len(starts) > 1:
-            longest = int(np.diff(starts).max())
-            paths, ends, kinds = (
-                new_bytes(room * (longest + 64)),
-                np.zeros(room + 1, np.int64),
-                np.empty(room, np.uint8),
-            )
-            count, done, error = filesystem.list_folders(root, data, starts, paths, ends, kinds)
+            kinds = np.empty(len(ends) - 1, np.uint8)
+            count, done, stream, error = filesystem.list_folders(root, data, starts, stream, paths, ends, kinds)
             if error:
                 folder = self._full(data[starts[done] : starts[done + 1] - 1].tobytes())
                 raise GristmillError(f"Cannot list {folder}: {os.strerror(error)}. Make it readable, or move it away.")
-            listed = names.from_buffers(pa.large_binary(), ends[: count + 1], paths)
+            listed = from_buffers(pa.large_binary(), ends[: count + 1], paths)
             parts.append(Entries(pa.concat_arrays([listed]), kinds[:count]))
-            starts, room = starts[done:], room * (1 if done else 16)
+            starts = starts[done:]
         return Entries(pa.concat_arrays([part.paths for part in parts]), np.concatenate([part.kinds for part in parts]))
 
 

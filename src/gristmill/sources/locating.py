@@ -148,7 +148,7 @@ def _search(place: Local, folder: bytes, glob: list[str], counts: Counter[str], 
 def _in_order(paths: pa.Array, counts: Counter[str]) -> pa.Array:
     if len(paths) < 2 or pc.all(pc.less(paths[:-1], paths[1:])).as_py():
         return paths
-    paths = paths.take(pc.sort_indices(paths))
+    paths = paths.take(names.order_of(paths))
     distinct = np.concatenate([[True], pc.not_equal(paths[:-1], paths[1:]).to_numpy(zero_copy_only=False)])
     counts["repeated_files"] += len(paths) - int(distinct.sum())
     return paths if distinct.all() else paths.filter(distinct)

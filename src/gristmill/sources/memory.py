@@ -14,7 +14,7 @@ from gristmill.flow import types
 from gristmill.flow.rows import Origins, Rows
 from gristmill.flow.splits import SPLIT_BYTES, Source, Split, Survey, SurveyContext, content_key
 from gristmill.flow.types import UNNAMED
-from gristmill.flow.values import IMMUTABLE, Converter, is_frame, is_pandas, snapshot
+from gristmill.flow.values import IMMUTABLE, Converter, columns_of, is_frame, is_pandas, snapshot
 
 # A split grows through these sizes until it is large enough. Most batch sizes divide the larger ones.
 SPLIT_ROWS = (4, 16, 64, 250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000, 64_000, 128_000)
@@ -90,6 +90,8 @@ def _length(data: Any) -> int:
 
 def _slicer(data: Any) -> Take | None:
     """None for data that can only be iterated."""
+    if is_pandas(data) and data.ndim == 2:
+        data = columns_of(data)
     if isinstance(data, Mapping):
         columns = {name: column if _slicer(column) else list(column) for name, column in data.items()}
         return lambda start, count: {name: _slice(column, start, count) for name, column in columns.items()}

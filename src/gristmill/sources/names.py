@@ -1,5 +1,6 @@
 """Facts about millions of file names at once, without a Python object for each."""
 
+import os
 import re
 from typing import NamedTuple
 
@@ -8,14 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gristmill.native.arrow_buffers import buffers_of, from_buffers
 from gristmill.native.bytes import Bytes
 from gristmill.native.jit import inlined, kernel
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
-CLUTTER = (
-    r"(?i)(^|/)(thumbs\.db|desktop\.ini|__macosx|__pycache__|_success|_(common_)?metadata|lost\+found|~\$[^/]*)(/|\x00)"
-)
-HIDDEN = r"(^|/)\.\.?[^./]|(^|/)\.\.\."  # But not the . and .. that paths in archives may have.
+NAME_START = r"(^|[/\x00])"
+CLUTTER_NAMES = r"thumbs\.db|desktop\.ini|__macosx|__pycache__|_success|_(common_)?metadata|lost\+found|~\$[^/]*"
+CLUTTER = rf"(?i){NAME_START}({CLUTTER_NAMES})[/\x00]"
+HIDDEN = rf"{NAME_START}\.(\.?[^./]|\.\.)"  # But not the . and .. that paths in archives may have.
+PATHS_MATCHED_AT_ONCE = 64
 DOT, SLASH = b"./"
 LONGEST_SUFFIX = 8
 
@@ -35,24 +38,6 @@ class Facts(NamedTuple):
     suffix: NDArray[np.uint64]  # In lower case, as a `suffix_code`. For a compressed file, the one before the last.
     compressed: NDArray[np.bool_]
     hash: NDArray[np.uint64]
-
-
-def buffers_of(paths: pa.Array) -> tuple[Bytes, NDArray[np.int64]]:
-    """Of a large_binary or large_string array."""
-    _, offsets, data = paths.buffers()
-    starts = np.frombuffer(offsets or bytes(8), np.int64)[paths.offset : paths.offset + len(paths) + 1]
-    return read_only(np.frombuffer(data or b"", np.uint8)), read_only(starts)
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """Numba compiles a kernel once for arrays that can be written, and again for those that cannot."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
-def from_buffers(kind: pa.DataType, offsets: NDArray[np.int64], data: Bytes) -> pa.Array:
-    return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 def pack(names: list[bytes]) -> pa.Array:
@@ -76,8 +61,33 @@ def matching(paths: pa.Array, expression: str) -> NDArray[np.bool_]:
     return found
 
 
+def matching_few(paths: pa.Array, expression: str) -> NDArray[np.bool_]:
+    """Quicker where matches are rare. The expression must also find a path that has others before and after it."""
+    data, starts = buffers_of(paths)
+    groups = from_buffers(pa.large_binary(), np.append(starts[:-1:PATHS_MATCHED_AT_ONCE], starts[-1]), data)
+    found = matching(groups, expression).repeat(PATHS_MATCHED_AT_ONCE)[: len(paths)]
+    found[found] = matching(paths.filter(found), expression)
+    return found
+
+
 def is_clutter(paths: pa.Array, *, keep_hidden: bool = False) -> NDArray[np.bool_]:
-    return matching(paths, CLUTTER if keep_hidden else f"{CLUTTER}|{HIDDEN}")
+    return matching_few(paths, CLUTTER if keep_hidden else f"{CLUTTER}|{HIDDEN}")
+
+
+def order_of(paths: pa.Array) -> NDArray[np.int64]:
+    """Sorting numbers is several times quicker, so first by the eight bytes after those that all paths share."""
+    if len(paths) < 2:
+        return np.arange(len(paths))
+    data, starts = buffers_of(paths)
+    shared = len(os.path.commonprefix([*pc.min_max(paths).as_py().values()]))  # noqa: RUF071
+    padded = np.concatenate([data, np.zeros(8, np.uint8)])
+    keys = np.ndarray(len(data) + 1, ">u8", padded, strides=(1,))[starts[:-1] + shared].astype(np.uint64)
+    order = keys.argsort()
+    keys = keys[order]
+    equal = keys[1:] == keys[:-1]
+    tied = np.append(equal, False) | np.append(False, equal)
+    order[tied] = order[tied][pc.sort_indices(paths.take(order[tied]))]
+    return order
 
 
 def has_wildcards(text: str) -> bool:

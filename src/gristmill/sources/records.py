@@ -13,12 +13,12 @@ from gristmill.errors import GristmillError
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
 from gristmill.flow.splits import SPLIT_BYTES
+from gristmill.native.arrow_buffers import read_only
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import Blobs, File, codec_of, new_bytes, read_failure, read_up_to
 from gristmill.sources.format import LARGEST_RECORD, TOO_LARGE, FileSplit, Format, UnclearStartError
 from gristmill.sources.joining import Body, apart, joined
-from gristmill.sources.names import read_only
 from gristmill.sources.whole_files import expanded
 
 WINDOW_BYTES = 64 << 10

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from gristmill.flow.rows import Origins, Rows
+from gristmill.native.arrow_buffers import from_buffers
 from gristmill.sources.files import Blobs, File, Files
 from gristmill.sources.format import Format
-from gristmill.sources.names import from_buffers
 from gristmill.sources.whole_files import refuse_huge
 
 

@@ -1,6 +1,7 @@
 """CSV and TSV. Cells are read as text, and a column takes another type only where nothing is lost."""
 
 import codecs
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from gristmill.errors import GristmillError
 from gristmill.flow.rows import Origins, Rows
 from gristmill.flow.splits import GuessFailedError
 from gristmill.flow.types import is_number
+from gristmill.native.arrow_buffers import from_buffers
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import read_failure
@@ -19,7 +21,6 @@ from gristmill.sources.format import UnclearStartError
 from gristmill.sources.formats import csv_numbers as numbers
 from gristmill.sources.formats import csv_records
 from gristmill.sources.formats.csv_layout import MISSING_WORDS, Layout, find_layout, total_row
-from gristmill.sources.names import from_buffers
 from gristmill.sources.records import Footer, Parser, RecordFormat
 from gristmill.sources.tables import TableFormat
 
@@ -34,6 +35,7 @@ READINGS_BY_MARK = {
     ".": (numbers.POINT, numbers.GROUPED_INTEGER, numbers.GROUPED),
     ",": (numbers.COMMA_INTEGER, numbers.COMMA),
 }
+ROWS_WORTH_A_CALL = 5000  # The columns of a wide table are shorter, and are converted together.
 FORCED = 1 << 16  # Beside a reading that not all values have.
 NO_QUOTING = "If quotes are plain text in this file, give quoted=False."
 QUOTE_PROBLEMS = {
@@ -131,16 +133,20 @@ class Csv(TableFormat, RecordFormat):
 
     def typed(self, table: pa.Table, summary: pa.Schema) -> pa.Table:
         given = dict(zip(_as_known(table.column_names, _spellings(summary.names)), table.columns, strict=True))
-        columns = {}
-        for field in summary:
-            found, column = field.metadata, given.pop(field.name, None)
-            cells = pa.nulls(len(table), TEXT) if column is None else self._cells(field.name, column)
-            cells = self._converted(cells, int(found[READING]), self.declared(field.name))
-            if UNNAMED not in found:
-                columns[field.name] = cells
+        alike = defaultdict(list)
+        for name, found in zip(summary.names, (field.metadata for field in summary), strict=True):
+            column, reading = given.pop(name, None), int(found[READING])
+            cells = pa.nulls(len(table), TEXT) if column is None else self._cells(name, column)
+            alone = name if len(table) > ROWS_WORTH_A_CALL or not reading else None
+            alike[reading, self.declared(name), UNNAMED in found, alone].append((name, cells))
         if given:
             raise GuessFailedError
-        return pa.table(columns)
+        columns = {}
+        for (reading, declared, left_out, _), group in alike.items():
+            names, parts = zip(*group, strict=True)
+            converted = self._converted(pa.concat_arrays(parts) if len(parts) > 1 else parts[0], reading, declared)
+            columns.update(() if left_out else zip(names, csv_records.in_columns(converted, len(names)), strict=True))
+        return pa.table({name: columns[name] for name in summary.names if name in columns})
 
     def _converted(self, cells: pa.Array, reading: int, declared: pa.DataType | None) -> pa.Array:
         """To a declared type it is `TableFormat` that casts, and records the values that do not fit."""
@@ -172,6 +178,8 @@ def _spellings(names: Iterable[str]) -> dict[str, str]:
 
 def _as_known(names: list[str], known: dict[str, str]) -> list[str]:
     taken, result = set(names), []
+    if taken <= set(known.values()) or not known:
+        return names
     for name in names:
         usual = known.get(name.casefold(), name)
         result.append(name if usual in taken else usual)
@@ -190,6 +198,11 @@ class _CsvParser(Parser):
         self._layout, self._wanted = layout, wanted
         self.key = ascii((layout.dialect, layout.names, layout.header))
         self.skipped = layout.title_lines
+        semicolons = {SEMICOLONS: b""} if layout.dialect.delimiter == ord(";") else {}
+        self._schema = pa.schema(
+            pa.field(column, TEXT, metadata=semicolons | ({} if layout.names[place] else {UNNAMED: b""}))
+            for place, column in wanted.items()
+        )
 
     def next_cut(self, data: Bytes, start: int) -> int | None:
         return csv_records.next_record(data, start, self._layout.dialect)
@@ -213,13 +226,8 @@ class _CsvParser(Parser):
         headers = self._repeated_headers(data, records)
         sound[headers] = False
         chosen = np.flatnonzero(sound)
-        columns = csv_records.columns_of(data, dialect, records, chosen, self._wanted)
-        semicolons = {SEMICOLONS: b""} if dialect.delimiter == ord(";") else {}
-        fields = [
-            pa.field(column, TEXT, metadata=semicolons | ({} if names[place] else {UNNAMED: b""}))
-            for place, column in self._wanted.items()
-        ]
-        table = pa.Table.from_arrays([column.view(TEXT) for column in columns], schema=pa.schema(fields))
+        cells = csv_records.cells_of(data, dialect, records, chosen, list(self._wanted)).view(TEXT)
+        table = pa.Table.from_arrays(csv_records.in_columns(cells, len(self._wanted)), schema=self._schema)
         failures = [
             read_failure(name, self._problem(int(records.widths[record])), int(records.lines[record]))
             for record in np.setdiff1d(np.flatnonzero(~sound & ~blank), headers, assume_unique=True)

@@ -9,7 +9,16 @@ import pyarrow as pa
 
 from gristmill.flow.splits import SPLIT_BYTES
 from gristmill.native.bytes import TAB, Bytes
-from gristmill.sources.formats.csv_records import BLANK, NONE, OPEN_QUOTE, Dialect, columns_of, next_record, scan
+from gristmill.sources.formats.csv_records import (
+    BLANK,
+    NONE,
+    OPEN_QUOTE,
+    Dialect,
+    cells_of,
+    in_columns,
+    next_record,
+    scan,
+)
 
 DELIMITERS = ",;\t|"
 RECORDS_SAMPLED = 200
@@ -43,12 +52,13 @@ class Sample:
 
     def cells(self, record: int) -> list[str]:
         places = range(self.records.widths[record])
-        columns = columns_of(self.head, self.dialect, self.records, np.array([record]), places)
-        return [column[0].as_py().decode().strip() for column in columns]
+        cells = cells_of(self.head, self.dialect, self.records, np.array([record]), places)
+        return [cell.decode().strip() for cell in cells.to_pylist()]
 
     def columns_below(self, record: int) -> list[pa.Array]:
         below = self.filled[(self.filled > record) & (self.records.widths[self.filled] == self.width)]
-        return columns_of(self.head, self.dialect, self.records, below[:RECORDS_SAMPLED], range(self.width))
+        cells = cells_of(self.head, self.dialect, self.records, below[:RECORDS_SAMPLED], range(self.width))
+        return in_columns(cells, self.width)
 
 
 def best_sample(head: Bytes, delimiter: str | None, usual: str, quoted: bool | None) -> Sample:

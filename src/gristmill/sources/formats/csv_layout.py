@@ -16,7 +16,7 @@ from gristmill.sources import lines
 from gristmill.sources.format import UnclearStartError
 from gristmill.sources.formats import csv_numbers as numbers
 from gristmill.sources.formats.csv_dialect import DELIMITERS, Sample, best_sample
-from gristmill.sources.formats.csv_records import BLANK, Dialect, columns_of, scan
+from gristmill.sources.formats.csv_records import BLANK, Dialect, cells_of, in_columns, scan
 from gristmill.sources.options import Options
 
 MISSING_WORDS = ("NA", "N/A", "#N/A", "n/a", "null", "NULL", "None", "?", "-", "")
@@ -180,19 +180,23 @@ def _form(text: str) -> str:
 def _word_above_numbers(cells: list[str], below: list[pa.Array], *, least: int) -> bool:
     if not below or len(below[0]) < least:
         return False
-    fits = (numbers.fit_of(column) for column in below)
-    above = [cell for cell, fit in zip(cells, fits, strict=False) if fit & numbers.NUMERIC and not fit & numbers.WORDS]
-    values = [cell for cell in above if cell not in MISSING_WORDS and cell.lower() != "nan"]
-    only_marks = not values and any(above) and set(cells) <= set(MISSING_WORDS)
-    return only_marks or (bool(values) and not any(_fit(cell) & numbers.NUMERIC for cell in values))
-
-
-def _fit(cell: str) -> int:
-    return numbers.fit_of(pa.array([cell], pa.large_string()))
+    pairs = zip(cells, map(numbers.fit_of, below), strict=False)
+    above = (cell for cell, fit in pairs if fit & numbers.NUMERIC and not fit & numbers.WORDS)
+    found = False
+    for cell in above:
+        if cell in MISSING_WORDS or cell.lower() in ("nan", "inf", "infinity"):
+            found = found or (bool(cell) and set(cells) <= set(MISSING_WORDS))  # Units such as - for none.
+        elif _is_number(cell):
+            return False
+        else:
+            found = True
+    return found
 
 
 def _is_number(cell: str) -> bool:
-    return not cell[:1].isalpha() and bool(_fit(cell) & (numbers.NUMERIC | numbers.WORDS) and cell)
+    if not cell or cell[0].isalpha():
+        return False
+    return bool(numbers.fit_of(pa.array([cell], pa.large_string())) & numbers.NUMERIC)
 
 
 def _is_empty(column: pa.Array) -> bool:
@@ -210,7 +214,8 @@ def total_row(data: Bytes, layout: Layout) -> int | None:
         return None
     records = scan(data, layout.dialect)
     rows = np.flatnonzero(records.widths == len(layout.names))
-    for column in columns_of(data, layout.dialect, records, rows, range(len(layout.names) * (len(rows) > 2))):
+    width = len(layout.names) * (len(rows) > 2)
+    for column in in_columns(cells_of(data, layout.dialect, records, rows, range(width)), width):
         for reading in numbers.GROUPED, numbers.COMMA:
             if (converted := numbers.converted(column, reading)) is not None:
                 *parts, last = converted.fill_null(0).to_pylist()

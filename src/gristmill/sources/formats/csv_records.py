@@ -3,13 +3,14 @@
 Arrow's reader cannot tell a record's line, and takes an unclosed quote to run to the end of the file.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gristmill.native.arrow_buffers import from_buffers, read_only
 from gristmill.native.bytes import (
     CR,
     LF,
@@ -23,11 +24,12 @@ from gristmill.native.bytes import (
     past_line_end,
 )
 from gristmill.native.jit import helper, inlined, kernel
+from gristmill.native.vectors import load_word, store_pair
 from gristmill.sources.files import new_bytes
-from gristmill.sources.names import from_buffers, read_only
 
 Integers = NDArray[np.int64]
 
+WORD = 8
 NONE = -1
 # In place of a number of cells.
 BLANK, STRAY_QUOTE, OPEN_QUOTE = 0, -1, -2
@@ -62,17 +64,18 @@ def next_record(data: Bytes, start: int, dialect: Dialect) -> int | None:
     return _next_record(read_only(data), start, dialect, np.empty(0, np.uint32)) or None
 
 
-def columns_of(
-    data: Bytes, dialect: Dialect, records: Records, chosen: Integers, places: Iterable[int]
-) -> list[pa.Array]:
-    """Columns of large_binary. The chosen records must be sound, and wide enough."""
-    data, firsts, text, columns = read_only(data), records.firsts[chosen], new_bytes(len(data)), []
-    for place in places:
-        ends = new_bytes(8 * len(firsts) + 8).view(np.int64)
-        size = _copy_column(data, dialect, records.bounds, firsts, place, text, ends)
-        columns.append(from_buffers(pa.large_binary(), ends, text[:size]))
-        text = text[size:]
-    return columns
+def cells_of(data: Bytes, dialect: Dialect, records: Records, chosen: Integers, places: Sequence[int]) -> pa.Array:
+    """Column after column, as large_binary. The chosen records must be sound, and wide enough."""
+    text, ends = new_bytes(len(data)), new_bytes(8 * len(chosen) * len(places) + 8).view(np.int64)
+    _copy_cells(
+        read_only(data), dialect, records.bounds, records.firsts[chosen], np.array(places, np.int64), text, ends
+    )
+    return from_buffers(pa.large_binary(), ends, text[: ends[-1]])
+
+
+def in_columns(cells: pa.Array, count: int) -> list[pa.Array]:
+    rows = len(cells) // max(1, count)
+    return [cells.slice(column * rows, rows) for column in range(count)]
 
 
 @kernel
@@ -170,21 +173,31 @@ def _escapes(data: Bytes, at: int, dialect: Dialect) -> bool:
 
 
 @kernel
-def _copy_column(
-    data: Bytes, dialect: Dialect, bounds: NDArray[np.uint32], firsts: Integers, place: int, text: Bytes, ends: Integers
-) -> int:
-    filled = ends[0] = 0
-    for row in range(len(firsts)):
-        cell = np.uint64(firsts[row] + place)
-        at, stop = int(np.int64(bounds[cell])), int(np.int64(bounds[cell + np.uint64(1)])) - 1
-        while dialect.padded and place > 0 and at < stop and data[at] == SPACE:
-            at += 1
-        if at < stop and data[np.uint64(at)] == dialect.quote:
-            filled = _copy_quoted(data, at + 1, stop, dialect, text, filled)
-        else:
-            filled = append_bytes(text, filled, data, at, stop)
-        ends[row + 1] = filled
-    return filled
+def _copy_cells(
+    data: Bytes,
+    dialect: Dialect,
+    bounds: NDArray[np.uint32],
+    firsts: Integers,
+    places: Integers,
+    text: Bytes,
+    ends: Integers,
+) -> None:
+    count = filled = ends[0] = 0
+    for place in places:
+        for first in firsts:
+            cell = np.uint64(first + place)
+            at, stop = int(np.int64(bounds[cell])), int(np.int64(bounds[cell + np.uint64(1)])) - 1
+            while dialect.padded and place > 0 and at < stop and data[at] == SPACE:
+                at += 1
+            if at < stop and data[np.uint64(at)] == dialect.quote:
+                filled = _copy_quoted(data, at + 1, stop, dialect, text, filled)
+            elif stop - at <= 2 * WORD and max(at, filled) + 2 * WORD <= len(data):
+                store_pair(text, filled, load_word(data, at), load_word(data, at + WORD))
+                filled += stop - at
+            else:
+                filled = append_bytes(text, filled, data, at, stop)
+            count += 1
+            ends[np.uint64(count)] = filled
 
 
 @inlined

@@ -14,12 +14,12 @@ from gristmill.errors import GristmillError
 from gristmill.flow.rows import Origins, Rows
 from gristmill.flow.splits import GuessFailedError
 from gristmill.flow.types import ROLE
+from gristmill.native.arrow_buffers import read_only
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import new_bytes, read_failure
 from gristmill.sources.formats import ctf_scan
 from gristmill.sources.formats.ctf_scan import DENSE, EMPTY, NO_ID, SPARSE, Integers, Scanned
-from gristmill.sources.names import read_only
 from gristmill.sources.records import Parser, RecordFormat
 from gristmill.sources.tables import TableFormat, folded
 

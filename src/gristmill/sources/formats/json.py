@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from gristmill.errors import GristmillError
 from gristmill.flow import types
 from gristmill.flow.rows import Origins, Rows
+from gristmill.native.arrow_buffers import buffers_of, from_buffers, read_only
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import Blobs, new_bytes
 from gristmill.sources.formats import json_scan
 from gristmill.sources.formats.json_columns import MOST_FIELDS, TEXT, Texts, count_fields, parse_records
-from gristmill.sources.names import buffers_of, from_buffers, read_only
 from gristmill.sources.records import Footer, Parser, RecordFormat
 from gristmill.sources.tables import TableFormat
 

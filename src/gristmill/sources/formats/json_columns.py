@@ -18,9 +18,9 @@ from gristmill.errors import GristmillError
 from gristmill.flow import types
 from gristmill.flow.rows import Failure, Rows
 from gristmill.flow.values import Converter
+from gristmill.native.arrow_buffers import read_only
 from gristmill.native.bytes import Bytes
 from gristmill.sources.formats import json_scan
-from gristmill.sources.names import read_only
 from gristmill.sources.tables import folded
 
 TEXT = pa.large_string()

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from gristmill.errors import GristmillError
 from gristmill.flow.rows import Rows
+from gristmill.native.arrow_buffers import buffers_of
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import Blobs, Files
-from gristmill.sources.names import buffers_of
 from gristmill.sources.records import Parser, RecordFormat
 from gristmill.sources.whole_files import expanded, refuse_huge
 
