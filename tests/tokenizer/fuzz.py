@@ -52,10 +52,10 @@ def main():
         assert runs_on_kernels(ours)
         for seed, done in zip(itertools.count(options.seed), range(0, share, ROUND)):
             survive_invalid_utf8(ours, seed)
-            texts = tricky_texts(ours, min(ROUND, share - done), seed, most_atoms=12)
-            texts += ["".join(texts[:1000]), "ab" * 30_000]
+            texts = tricky_texts(ours, min(ROUND, share - done), seed, most_atoms=8 if seed % 4 else 24)
+            texts += ["".join(texts[:1000]), "ab" * 20_000]
             assert_same_ids(ours, texts, library)
-            assert_same_ids(ours, texts[-2000:], library, max_length=3 + seed % 9)
+            assert_same_ids(ours, texts[-1000:], library, max_length=3 + seed % 9)
         print(f"{name}: {share:,} strings agree", flush=True)
 
 

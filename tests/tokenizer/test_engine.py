@@ -110,7 +110,7 @@ def test_the_text_after_max_length_is_not_read(monkeypatch):
     monkeypatch.setattr(engine, "MOST_WINDOW_BYTES", 100_000)
     text = "some words " * 100 + "x" * 200_000
     assert load(BERT).encode_batch(text, max_length=50).truncated.tolist() == [True]
-    with pytest.raises(GristmillError, match="without a space or a punctuation mark"):
+    with pytest.raises(GristmillError, match="without a space or another place to cut it"):
         load(BERT).encode_batch(text)
 
 
@@ -195,3 +195,10 @@ def test_kernels_stay_inside_their_buffers_and_are_exact_without_avx512():
     command = [sys.executable, "-m", "tests.tokenizer.fuzz", "--strings", "6000", *names]
     finished = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert finished.stdout.count("strings agree") == len(names), finished.stderr[-3000:]
+
+
+def test_the_vector_instructions_compile_for_arm():
+    command = [sys.executable, "-m", "tests.tokenizer.arm"]
+    finished = subprocess.run(command, env={**os.environ, "NUMBA_CPU_NAME": "generic"}, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr[-3000:]
+    assert ".16b" in finished.stdout  # NEON registers.

@@ -152,16 +152,6 @@ def copy_hits(
 ) -> tuple[int, int]:
     """Append the ids of pieces that lie whole in their home slot, up to the first that does not."""
     keep_apart()
-    while piece + 4 <= count:
-        # All four are read before any is written. Some processors let no load pass a store whose address is unknown.
-        a, b = _peek(slots, keys, homes, piece), _peek(slots, keys, homes, piece + 1)
-        c, d = _peek(slots, keys, homes, piece + 2), _peek(slots, keys, homes, piece + 3)
-        if a[0] | b[0] | c[0] | d[0]:
-            break
-        for _, slot, size in a, b, c, d:
-            widen_triples(ids, at, slots, slot + VALUE_LOW)
-            at += size
-        piece += 4
     while piece < count:
         prefetch(slots, homes[uint64(piece + AHEAD)])
         slot, (low, high) = int64(homes[uint64(piece)]), key_of(keys, piece)
@@ -169,15 +159,6 @@ def copy_hits(
             break
         piece, at = piece + 1, _copy_inline_ids(slots, slot, ids, at)
     return piece, at
-
-
-@inlined
-def _peek(slots: Words, keys: Words, homes: Positions, piece: int) -> tuple[int, int, int]:
-    """0 if a piece lies whole in its home slot, then that slot, and the count of its ids."""
-    prefetch(slots, homes[uint64(piece + AHEAD)])
-    slot, (low, high) = int64(homes[uint64(piece)]), key_of(keys, piece)
-    difference = int64(load_acquire(slots, slot + KEY_HIGH) ^ high | load_word(slots, slot + KEY_LOW) ^ low)
-    return difference, slot, int64(load_word(slots, slot + VALUE_HIGH) >> TOP_BYTE)
 
 
 @inlined

@@ -1,6 +1,7 @@
 """Runs a model's loop over any amount of text, on all cores."""
 
 import collections
+import contextlib
 import os
 import threading
 from typing import Any
@@ -90,17 +91,21 @@ class Engine:
             count, refused, unfit = self._loop(self.tables, self._cache, work, spans, task, *arguments)
             if not unfit:
                 break
-            if unfit * (self.tables.growth + 1) > MOST_WINDOW_BYTES:
-                raise GristmillError(
-                    f"A text runs for up to {unfit:,} bytes without a space or a punctuation mark, which is too long "
-                    "to tokenize. Check that it is text, or split it."
-                )
-            window = work.window if unfit <= work.window else max(unfit, 2 * work.window)
-            work = new_workspace(window, 2 * len(work.ids), self.tables)
+            work = self._enlarged(work, unfit)
         self._refused += refused
         if self._refused > MOST_SLOTS:  # The words that filled the cache are no longer the ones that come.
             self._cache, self._refused = new_cache(MOST_SLOTS), 0
         return work, count
+
+    def _enlarged(self, work: Workspace, unfit: int) -> Workspace:
+        window = work.window if unfit <= work.window else max(unfit, 2 * work.window)
+        if unfit * (self.tables.growth + 1) <= MOST_WINDOW_BYTES:
+            with contextlib.suppress(MemoryError):
+                return new_workspace(window, 2 * len(work.ids), self.tables)
+        raise GristmillError(
+            f"A text runs for up to {unfit:,} bytes without a space or another place to cut it, which is too long "
+            "to tokenize. Check that it is text, or split it."
+        )
 
     def _release(self, work: Workspace) -> None:
         if work.window == WINDOW_BYTES and len(work.ids) < 16 * TASK_IDS:

@@ -16,7 +16,8 @@ from gristmill.tokenizer.pairs import ABSENT, MOST_VALUE, build_pairs, value_of_
 NEVER = ABSENT  # The rank of a pair that is no merge.
 APART = -1  # No merge ever joins a token that ends in the first byte to one that begins with the second.
 DROPPED = -1  # The id of a byte that the vocabulary lacks.
-EDGE = MOST_VALUE  # The id beyond either end of a word.
+BYTES = 256
+EDGE = MOST_VALUE  # The symbol beyond either end of a word.
 # Up to this many symbols and the two edges have a bit each in one mask. A key is a rank, then a place.
 PLACE_BITS = 6
 PLACES = 1 << PLACE_BITS
@@ -27,30 +28,40 @@ SCRATCH = 7
 
 
 class Merges(NamedTuple):
-    byte_ids: Integers
+    """A symbol is a byte, or BYTES plus the rank of a merge. So the next pair can be sought without another load."""
+
     byte_ranks: Integers  # By the first byte times 256 plus the second: a rank, NEVER or APART.
-    ranks: Integers  # By pair of ids.
-    merged: Integers  # By rank, the id that results.
+    ranks: Integers  # By pair of symbols.
+    # By rank, the symbol of the last merge that gives the same token. Empty if no two merges give the same.
+    aliases: Integers
+    ids: Integers  # By symbol.
 
 
 def build_merges(vocabulary: dict[str, int], merges: list[list[str]], alphabet: str) -> Merges:
     """`alphabet` has the character that stands for each byte."""
-    if max(len(merges), max(vocabulary.values(), default=0)) >= MOST_VALUE:
+    if BYTES + len(merges) >= EDGE:
         raise NotCovered("the size of its vocabulary")
-    if len(set(vocabulary.values())) < len(vocabulary):
-        raise NotCovered("tokens that share an id")
-    byte_of = {character: byte for byte, character in enumerate(alphabet)}
-    byte_ids = np.array([vocabulary.get(character, DROPPED) for character in alphabet], np.int32)
-    byte_ranks = np.full((256, 256), APART, np.int32)
-    byte_ranks[byte_ids == DROPPED] = byte_ranks[:, byte_ids == DROPPED] = NEVER
+    if len(set(vocabulary.values())) < len(vocabulary) or "" in vocabulary:
+        raise NotCovered("an empty token, or tokens that share an id")
+    tokens = [*alphabet, *map("".join, merges)]
+    symbol_of = {token: symbol for symbol, token in enumerate(tokens)}
+    ids = np.array([vocabulary.get(token, DROPPED) for token in tokens], np.int32)
+    byte_ranks = np.full((BYTES, BYTES), APART, np.int32)
+    byte_ranks[ids[:BYTES] == DROPPED] = byte_ranks[:, ids[:BYTES] == DROPPED] = NEVER
+    pairs = []
     for rank, (left, right) in enumerate(merges):
-        if left[-1:] in byte_of and right[:1] in byte_of:
-            joint = byte_of[left[-1]], byte_of[right[0]]
+        if left in symbol_of and right in symbol_of and left[-1] in alphabet and right[0] in alphabet:
+            pairs.append((symbol_of[left], symbol_of[right], rank))
+            joint = symbol_of[left[-1]], symbol_of[right[0]]
             if len(left + right) == 2 or byte_ranks[joint] == APART:
                 byte_ranks[joint] = rank if len(left + right) == 2 else NEVER
-    ids = np.array([[vocabulary[token] for token in (*pair, "".join(pair))] for pair in merges]).reshape(-1, 3)
-    ranks = build_pairs(ids[:, 0], ids[:, 1], np.arange(len(merges)))
-    return Merges(byte_ids, byte_ranks.ravel(), ranks, ids[:, 2].astype(np.int32))
+    aliases = np.array([symbol_of[token] for token in tokens[BYTES:] if len(symbol_of) < len(tokens)], np.int32)
+    return Merges(byte_ranks.ravel(), build_pairs(*np.array(pairs, np.int64).reshape(-1, 3).T), aliases, ids)
+
+
+@inlined
+def _symbol_of(merges: Merges, rank: int) -> int:
+    return merges.aliases[uint64(rank)] if len(merges.aliases) else BYTES + rank
 
 
 @inlined
@@ -65,13 +76,13 @@ def merge_word(merges: Merges, text: Bytes, start: int, end: int, work: Integers
         size, previous = 0, 0
         while start < end:
             byte = text[uint64(start)]
-            if merges.byte_ids[byte] != DROPPED:
+            if merges.ids[byte] != DROPPED:
                 rank = byte_rank(merges, previous, byte) if size else NEVER
                 if rank == APART:
                     break
                 work[uint64(size & PLACES - 1)] = rank << PLACE_BITS | size
                 size, previous = size + 1, byte
-                work[uint64(SYMBOLS + size)] = merges.byte_ids[byte]
+                work[uint64(SYMBOLS + size)] = byte
             start += 1
         at = _merge_few(merges, size, work, ids, at) if size < PLACES - 1 else _merge_many(merges, size, work, ids, at)
     return at
@@ -84,21 +95,21 @@ def _merge_few(merges: Merges, size: int, work: Integers, ids: Ids, at: int) -> 
     fill_lanes(work, size, NO_KEY)
     alive, best = first_bits(size + 2), _least_key(work, size)
     while best < NO_KEY:
-        place, token_id = best & PLACES - 1, merges.merged[uint64(best >> PLACE_BITS)]
+        place, symbol = best & PLACES - 1, _symbol_of(merges, best >> PLACE_BITS)
         left, gone = highest_bit(alive & first_bits(place)), lowest_bit(alive & ~first_bits(place + 1))
         alive ^= uint64(1) << uint64(gone)
         right = lowest_bit(alive & ~first_bits(place + 1))
-        work[uint64(SYMBOLS + place)] = token_id
+        work[uint64(SYMBOLS + place)] = symbol
         work[uint64(left)] = work[uint64(place)] = work[uint64(gone)] = NO_KEY
         # The other keys are searched while the two new ones are on their way from memory.
         others = _least_key(work, size)
-        before = value_of_pair(merges.ranks, work[uint64(SYMBOLS + left)], token_id) << PLACE_BITS | left
-        after = value_of_pair(merges.ranks, token_id, work[uint64(SYMBOLS + right)]) << PLACE_BITS | place
+        before = value_of_pair(merges.ranks, work[uint64(SYMBOLS + left)], symbol) << PLACE_BITS | left
+        after = value_of_pair(merges.ranks, symbol, work[uint64(SYMBOLS + right)]) << PLACE_BITS | place
         work[uint64(left)], work[uint64(place)] = before, after
         best = min(others, min(before, after))
     alive &= first_bits(size + 1) - uint64(1)
     while alive:
-        ids[uint64(at)] = work[uint64(SYMBOLS + lowest_bit(alive))]
+        ids[uint64(at)] = merges.ids[uint64(work[uint64(SYMBOLS + lowest_bit(alive))])]
         at, alive = at + 1, alive & alive - uint64(1)
     return at
 
@@ -129,16 +140,16 @@ def _merge_many(merges: Merges, size: int, work: Integers, ids: Ids, at: int) ->
         node, rank = 1, tree[1]
         while node < leaves:
             node = 2 * node + (tree[uint64(2 * node)] != rank)
-        place, token_id = node - leaves, merges.merged[rank]
+        place, symbol = node - leaves, _symbol_of(merges, rank)
         left, gone = lefts[place], rights[place]
         right = rights[gone]
-        symbols[place], rights[place], lefts[right] = token_id, right, place
+        symbols[place], rights[place], lefts[right] = symbol, right, place
         _set_rank(tree, leaves + gone, NEVER)
-        _set_rank(tree, leaves + left, value_of_pair(merges.ranks, symbols[left], token_id))
-        _set_rank(tree, node, value_of_pair(merges.ranks, token_id, symbols[right]))
+        _set_rank(tree, leaves + left, value_of_pair(merges.ranks, symbols[left], symbol))
+        _set_rank(tree, node, value_of_pair(merges.ranks, symbol, symbols[right]))
     place = 1
     while place <= size:
-        ids[at] = symbols[place]
+        ids[at] = merges.ids[symbols[place]]
         at, place = at + 1, rights[place]
     return at
 
