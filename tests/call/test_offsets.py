@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 from tokenizers import AddedToken
 
-from tests.tokenizer.reference import BERT, every_point_in, library_of, load, ours_of, tricky_texts
+from tests.tokenizer.reference import BERT, each_in, library_of, load, ours_of, tricky_texts
 from tests.tokenizer.variants import VARIANTS
 
 
@@ -29,7 +29,7 @@ def test_offsets_are_exact_around_each_code_point():
     points = [*range(0x3500), *range(0xAC00, 0xAD00), *range(0xF900, 0x10000), *range(0x1D100, 0x1D200)]
     texts = ["".join(pair) for pair in itertools.product(("", "ab"), map(chr, points))]
     assert assert_same_places(load(BERT), [f"{text}c {text}" for text in texts]) < 0.01
-    assert_same_places(load(BERT), every_point_in(" a", "", range(0x10000, 0x30000, 7)))
+    assert_same_places(load(BERT), each_in(" a@", range(0x10000, 0x30000, 7)))
 
 
 def test_added_tokens_that_look_like_others():

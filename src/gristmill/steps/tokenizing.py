@@ -1,8 +1,10 @@
 """`Pipeline.tokenize`: a column of text becomes `input_ids`."""
 
+import contextlib
 import json
 import os
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +18,7 @@ from gristmill.flow.steps import AnyStep, Identity, Step
 from gristmill.flow.types import type_name
 from gristmill.store.view import View
 from gristmill.tokenizer import Tokenizer
-from gristmill.tokenizer.call import Call
+from gristmill.tokenizer.call import Call, start_call
 from gristmill.tokenizer.rows import UnfitSample
 from gristmill.tokenizer.samples import Side
 from gristmill.tokenizer.template import TYPE_IDS
@@ -138,10 +140,10 @@ class Tokenize(Step):
         if options.pair is None and options.overlap is None:
             ids = self._tokenizer.encode_batch(*texts.values(), **self._keywords)
         else:
-            call = self._call(rows, texts)
-            ids = call.ragged_ids()
-            if self._has_type_ids:
-                columns[TYPE_IDS] = pa.LargeListArray.from_arrays(ids.offsets, call.flat(TYPE_IDS, np.uint8))
+            with self._call(rows, texts) as call:
+                ids = call.ragged_ids()
+                if self._has_type_ids:
+                    columns[TYPE_IDS] = pa.LargeListArray.from_arrays(ids.offsets, call.flat(TYPE_IDS, np.uint8))
             if len(ids) > len(rows):
                 rows = _repeated(rows, call.samples, [] if options.keep_text else [*texts])
         return with_ids(
@@ -153,10 +155,12 @@ class Tokenize(Step):
             truncated=ids.truncated.sum(),
         )
 
-    def _call(self, rows: Rows, texts: dict[str, pa.Array]) -> Call:
+    @contextlib.contextmanager
+    def _call(self, rows: Rows, texts: dict[str, pa.Array]) -> Iterator[Call]:
         encoder, sides = self._tokenizer._encoder, [Side(as_texts(column)) for column in texts.values()]
         try:
-            return Call(encoder, sides, encoder.plan(len(sides), self._keywords))
+            with start_call(encoder, sides, encoder.plan(len(sides), self._keywords)) as call:
+                yield call
         except UnfitSample as error:
             name, column = next(iter(texts.items()))
             path = rows.origins[error.sample].path

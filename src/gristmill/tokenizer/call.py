@@ -1,6 +1,7 @@
 """One call of a tokenizer: its texts, their ids and the layout of its rows, from which every output follows."""
 
 import functools
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from gristmill.tokenizer.aligning import Alignment
 from gristmill.tokenizer.arrays import Integers
 from gristmill.tokenizer.encoder import Encoder, Plan
 from gristmill.tokenizer.options import LENGTH, SAMPLES
-from gristmill.tokenizer.ragged import RaggedIds
-from gristmill.tokenizer.rows import fill, lay_out
+from gristmill.tokenizer.ragged import RaggedIds, id_type
+from gristmill.tokenizer.rows import Layout, fill, lay_out
 from gristmill.tokenizer.samples import Side
 from gristmill.tokenizer.template import IDS, NOBODY, OFFSETS, PADDING, SIDES, WORDS
 from gristmill.tokenizer.windows import LOST, NO_WINDOWS, RAGGED, SAMPLE, STRATEGIES
@@ -23,14 +24,26 @@ from gristmill.tokenizer.windows import LOST, NO_WINDOWS, RAGGED, SAMPLE, STRATE
 LIBRARY_SAMPLES = 1024
 
 
+def start_call(encoder: Encoder, sides: list[Side], plan: Plan) -> AbstractContextManager["Call"]:
+    """On the encoder's device. A call on the GPU is of no use after its block."""
+    if encoder.device == "cpu":
+        return nullcontext(Call(encoder, sides, plan))
+    from gristmill.tokenizer.cuda.call import cuda_call
+
+    return cuda_call(encoder, sides, plan)
+
+
 class Call:
     def __init__(self, encoder: Encoder, sides: list[Side], plan: Plan) -> None:
         self.encoder, self.sides, self.plan = encoder, sides, plan
-        self._encoded = by_sample = encoder.encode_sides(sides, plan)
-        if plan.options.is_split:
-            by_sample = [_joined(words, side) for words, side in zip(self._encoded, sides, strict=True)]
-        self.layout = lay_out(by_sample, plan.rule)
+        self.layout = self._encode()
+
+    def _encode(self) -> Layout:
+        self._encoded = by_sample = self.encoder.encode_sides(self.sides, self.plan)
+        if self.plan.options.is_split:
+            by_sample = [_joined(words, side) for words, side in zip(self._encoded, self.sides, strict=True)]
         self._ids = [ids.values for ids in by_sample]
+        return lay_out(by_sample, self.plan.rule)
 
     @property
     def samples(self) -> Integers:
@@ -46,15 +59,20 @@ class Call:
         output = np.empty(cells, dtype)
         sources = self._offsets if name == OFFSETS else self._words if name == WORDS else self._ids
         if sources is not None:
-            pad = self.encoder.settings.pad_token_id or 0 if name == IDS else PADDING[name]
-            fill(layout, template.slots[name], pad, self.plan.options.pads_left, sources, output)
+            fill(layout, template.slots[name], self._pad(name), self.plan.options.pads_left, sources, output)
         if name == OFFSETS:
             self._ask_library_for_offsets(output)
         return output
 
+    def _pad(self, name: str) -> int:
+        return self.encoder.settings.pad_token_id or 0 if name == IDS else PADDING[name]
+
+    def _flat_tensor(self, name: str) -> Any:
+        return torch().from_numpy(self.flat(name))
+
     def ragged_ids(self) -> RaggedIds:
         lost = self.layout.windows[:, LOST].astype(np.bool_) & (self.plan.rule.stride == NO_WINDOWS)
-        return RaggedIds(self.flat(IDS, self._ids[0].dtype), self.layout.bounds, lost)
+        return RaggedIds(self.flat(IDS, id_type(self.encoder.facts.size)), self.layout.bounds, lost)
 
     def outputs(self, is_batch: bool) -> dict[str, Any]:
         options, (windows, bounds, width) = self.plan.options, self.layout
@@ -65,6 +83,8 @@ class Call:
         for name in options.outputs:
             if name in (LENGTH, SAMPLES):
                 column = np.diff(bounds) if name == LENGTH else self.samples.copy()
+                if options.tensors == "pt":
+                    column = torch().as_tensor(column, device=self.encoder.device)
                 outputs[name] = column if options.tensors else column.tolist()
             elif not options.tensors:
                 rows = as_lists(self.flat(name), bounds, paired=name == OFFSETS)
@@ -72,13 +92,9 @@ class Call:
             elif width == RAGGED:
                 values = self.flat(name).reshape(-1, 2) if name == OFFSETS else self.flat(name)
                 outputs[name] = np.fromiter(np.split(values, bounds[1:-1]), object)
-            elif name == OFFSETS:
-                outputs[name] = self.flat(name).reshape(len(windows), width, 2)
             else:
-                outputs[name] = self.flat(name).reshape(len(windows), width)
-        if options.tensors == "pt":
-            from_numpy = torch().from_numpy
-            return {name: from_numpy(array) for name, array in outputs.items()}
+                flat = self._flat_tensor(name) if options.tensors == "pt" else self.flat(name)
+                outputs[name] = flat.reshape((len(windows), width, 2) if name == OFFSETS else (len(windows), width))
         return outputs
 
     def labels(self, name: str, row: int) -> list[int | None]:

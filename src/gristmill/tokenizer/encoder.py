@@ -13,11 +13,11 @@ import xxhash
 
 from gristmill.tokenizer.aligning import Alignment, Spelling, align, learn_spelling
 from gristmill.tokenizer.arrays import Ids
+from gristmill.tokenizer.cuda import check_gpu, wordpiece_of
 from gristmill.tokenizer.cutting import NO_LIMIT
 from gristmill.tokenizer.definition import ROLES, Definition
 from gristmill.tokenizer.families import settings_of
 from gristmill.tokenizer.library import LibraryEngine
-from gristmill.tokenizer.models.wordpiece import WordPiece
 from gristmill.tokenizer.options import Options, options_of
 from gristmill.tokenizer.preparing import prepare
 from gristmill.tokenizer.probing import remembered
@@ -40,6 +40,7 @@ class Plan(NamedTuple):
     rule: Rule
     limit: int  # No text needs to be read beyond this many tokens.
     frame: tuple[Ids, Ids]  # For single texts.
+    finds_longer: bool  # The odd token of a pair goes to the longer text, so `limit` may not be enough to read.
     is_plain: bool  # Single texts become tensors of ids and a mask, and no row can be wider than the padding.
 
 
@@ -56,6 +57,8 @@ class Encoder:
         self._makings = definition.tokenizer_json, [*map(definition.named_token, ROLES)], config.get(SPLITS_SPECIAL)
         self._prepared: Any = like._prepared if like and like._makings == self._makings else self._prepare()
         self.facts, self.engine, self._spare_libraries = self._prepared
+        if device != "cpu":
+            check_gpu(device, self.engine, definition.name_or_path)
         # A role that is set to None is empty, whatever the conventions say.
         named = self.facts.special_tokens.items()
         self.special_tokens: dict[str, tuple[str, int]] = {role: it for role, it in named if config.get(role, True)}
@@ -91,8 +94,10 @@ class Encoder:
         template = usable(self.facts.templates[sides, options.framed], name)
         rule = options.rule(template.special, name)
         reads_all = options.keeps_end or options.stride != NO_WINDOWS or options.is_split
-        is_plain = sides == 1 and not reads_all and _is_plain(options, template)
-        plan = Plan(options, template, rule, NO_LIMIT if reads_all else rule.budget, template.frame(), is_plain)
+        limit = NO_LIMIT if reads_all else rule.budget
+        finds_longer = sides == 2 and limit % 2 == 1 and rule.strategy == LONGEST_FIRST
+        is_plain = sides == 1 and not reads_all and self.device == "cpu" and _is_plain(options, template)
+        plan = Plan(options, template, rule, limit, template.frame(), finds_longer, is_plain)
         if len(self._plans) == MOST_PLANS:
             self._plans.clear()
         with contextlib.suppress(TypeError):
@@ -102,16 +107,16 @@ class Encoder:
     def encode_sides(self, sides: list[Side], plan: Plan) -> list[RaggedIds]:
         """Without special tokens: the ids of each text, or of each word."""
         encoded = [self.engine.encode(side.texts, plan.limit, NO_FRAME) for side in sides]
-        if len(sides) == 2 and plan.rule.budget % 2 and plan.rule.strategy == LONGEST_FIRST:
+        if plan.finds_longer:
             self._find_longer(sides, *encoded, limit=plan.limit)
         return encoded
 
     def _find_longer(self, sides: list[Side], first: RaggedIds, second: RaggedIds, *, limit: int) -> None:
-        """The odd token goes to the longer text. Where both were cut, leave that mark only on the longer."""
-        samples = np.flatnonzero(first.truncated & second.truncated) if limit < NO_LIMIT else []
+        """Where both were cut, leave that mark only on the longer."""
+        samples = np.flatnonzero(first.truncated & second.truncated)
         while len(samples):
             limit *= 4
-            more = [self.engine.encode(side.take(np.asarray(samples)), limit, NO_FRAME) for side in sides]
+            more = [self.engine.encode(side.take(samples), limit, NO_FRAME) for side in sides]
             first_length, second_length = (np.diff(ids.offsets) + ids.truncated for ids in more)
             second.truncated[samples] = first_length <= second_length
             samples = samples[more[0].truncated & more[1].truncated]
@@ -122,8 +127,7 @@ class Encoder:
 
     @functools.cached_property
     def _items(self) -> Any:
-        model = getattr(getattr(self.engine, "tables", None), "model", None)
-        return model.items if isinstance(model, WordPiece) else None
+        return getattr(wordpiece_of(self.engine), "items", None)
 
     @functools.cached_property
     def _spelling(self) -> Spelling:

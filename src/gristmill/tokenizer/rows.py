@@ -116,35 +116,56 @@ def _fill(
     output: Any,
 ) -> None:
     each = len(output) // max(bounds[-1], 1)
-    special = 0
-    for slot in range(len(slots)):
-        special += slots[slot, SIDE] == NO_SIDE
     for row in range(first_row, last_row):
-        window, at, end = windows[row], bounds[row] * each, bounds[row + 1] * each
-        if pads_left:
-            at = _repeat(output, at, pad, end - at - (special + window[SIZE] + window[SIZE + 1]) * each)
-        for slot in range(len(slots)):
-            side = slots[slot, SIDE]
-            if side == NO_SIDE:
-                at = _repeat(output, at, slots[slot, VALUE], each)
-                continue
-            value, size = slots[slot, LATER_VALUE if window[NUMBER + side] else VALUE], window[SIZE + side] * each
-            if value == COPIED:
-                at = _copy(output, at, second if side else first, window[START + side] * each, size)
-            else:
-                at = _repeat(output, at, value, size)
-        _repeat(output, at, pad, end - at)
+        fill_row(windows[row], bounds[row], bounds[row + 1], slots, pad, pads_left, first, second, output, each, 0, 1)
 
 
 @inlined
-def _repeat(output: Any, at: int, value: int, count: int) -> int:
-    for index in range(count):
-        output[uint64(at + index)] = value
+def fill_row(
+    window: Integers,
+    start: int,
+    stop: int,
+    slots: Integers,
+    pad: int,
+    pads_left: bool,
+    first: Any,
+    second: Any,
+    output: Any,
+    each: int,
+    lane: int,
+    lanes: int,
+) -> None:
+    """A token has `each` values. On CUDA, each of a row's `lanes` writes its share of every run of them."""
+    at, end = start * each, stop * each
+    if pads_left:
+        tokens = window[SIZE] + window[SIZE + 1]
+        for slot in range(len(slots)):
+            tokens += slots[slot, SIDE] == NO_SIDE
+        at = _repeat(output, at, pad, end - at - tokens * each, lane, lanes)
+    for slot in range(len(slots)):
+        side = slots[slot, SIDE]
+        if side == NO_SIDE:
+            at = _repeat(output, at, slots[slot, VALUE], each, lane, lanes)
+            continue
+        value, size = slots[slot, LATER_VALUE if window[NUMBER + side] else VALUE], window[SIZE + side] * each
+        if value == COPIED:
+            at = _copy(output, at, second if side else first, window[START + side] * each, size, lane, lanes)
+        else:
+            at = _repeat(output, at, value, size, lane, lanes)
+    _repeat(output, at, pad, end - at, lane, lanes)
+
+
+@inlined
+def _repeat(output: Any, at: int, value: int, count: int, lane: int, lanes: int) -> int:
+    while lane < count:
+        output[uint64(at + lane)] = value
+        lane += lanes
     return at + count
 
 
 @inlined
-def _copy(output: Any, at: int, source: Any, start: int, count: int) -> int:
-    for index in range(count):
-        output[uint64(at + index)] = source[uint64(start + index)]
+def _copy(output: Any, at: int, source: Any, start: int, count: int, lane: int, lanes: int) -> int:
+    while lane < count:
+        output[uint64(at + lane)] = source[uint64(start + lane)]
+        lane += lanes
     return at + count

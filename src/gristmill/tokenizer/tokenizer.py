@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from gristmill.errors import GristmillError, check_choice
-from gristmill.tokenizer.call import Call
+from gristmill.errors import GristmillError
+from gristmill.tokenizer.call import start_call
+from gristmill.tokenizer.cuda import device_name
 from gristmill.tokenizer.decoding import decode_rows, listed
 from gristmill.tokenizer.definition import ROLES, Definition, find_definition
 from gristmill.tokenizer.encoder import SPLITS_SPECIAL, Encoder
@@ -21,7 +22,6 @@ from gristmill.tokenizer.template import IDS
 from gristmill.tokenizer.texts import as_texts
 from gristmill.tokenizer.twin import SETTINGS, definition_of, loaded_base, twin_of
 
-DEVICES = ("cpu",)
 # Private, but the pipelines of `transformers` use them.
 BORROWED = ("_tokenizer", "_convert_id_to_token")
 
@@ -80,14 +80,13 @@ class Tokenizer:
 
     def __init__(self, existing: Any, *, device: Any = None) -> None:
         """From a tokenizer of `transformers` or `tokenizers`, as it is now: later changes to that one do not show."""
-        if isinstance(existing, Tokenizer):
-            if device is None or str(device) == existing.device:
-                self._encoder = existing._encoder
-                return
-            existing = existing._encoder.definition
-        check_choice("device", str(device or "cpu"), DEVICES)
-        definition = existing if isinstance(existing, Definition) else definition_of(existing)
-        self._encoder = Encoder(definition, str(device or "cpu"))
+        if not isinstance(existing, Tokenizer):
+            definition = existing if isinstance(existing, Definition) else definition_of(existing)
+            self._encoder = Encoder(definition, device_name(device))
+        elif device is None:
+            self._encoder = existing._encoder
+        else:
+            self._encoder = Encoder(existing._encoder.definition, device_name(device), existing._encoder)
 
     @classmethod
     def from_pretrained(
@@ -165,12 +164,12 @@ class Tokenizer:
         """A row of ids for each text. `max_length` counts the special tokens, and the rest of a text is not read."""
         encoder, keywords = self._encoder, {"max_length": max_length, "add_special_tokens": add_special_tokens}
         plan = encoder.plan(1 if pairs is None else 2, keywords)
-        if pairs is not None:
-            return Call(encoder, paired(Side(as_texts(texts)), Side(as_texts(pairs))), plan).ragged_ids()
-        if plan.options.keeps_end:
-            return Call(encoder, [Side(as_texts(texts))], plan).ragged_ids()
-        ids: RaggedIds = encoder.engine.encode(as_texts(texts), plan.limit, plan.frame)
-        return ids
+        if pairs is None and not plan.options.keeps_end and encoder.device == "cpu":
+            ids: RaggedIds = encoder.engine.encode(as_texts(texts), plan.limit, plan.frame)
+            return ids
+        first = Side(as_texts(texts))
+        with start_call(encoder, [first] if pairs is None else paired(first, Side(as_texts(pairs))), plan) as call:
+            return call.ragged_ids()
 
     def __call__(
         self,
@@ -202,9 +201,9 @@ class Tokenizer:
             inputs = plain_inputs(encoder, sides[0].texts, plan)
             inputs._call = encoder, sides, plan
         else:
-            call = Call(encoder, sides, plan)
-            inputs = Inputs(call.outputs(is_batch))
-            inputs._call = call
+            with start_call(encoder, sides, plan) as call:
+                inputs = Inputs(call.outputs(is_batch))
+            inputs._call = call if encoder.device == "cpu" else None
         return inputs
 
     def _with_labels(self, text: Any, pair: Any, target: Any, target_pair: Any, options: dict[str, Any]) -> Inputs:
