@@ -6,7 +6,7 @@ INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint cons
 # Without cached bytecode, each of the tests' many processes would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-gpu lint bench
 
 demo: $(VENV)/core
 	$(BIN)/gristmill build LICENSE data/demo --unit paragraph --tokenizer google-bert/bert-base-uncased --max-length 16
@@ -15,6 +15,14 @@ demo: $(VENV)/core
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --dist loadfile --durations 10
+
+NO_FILES = $(error Name the files: make test-gpu TOKENIZER=tokenizer.json CORPUS=documents.txt)
+test-gpu: export GRISTMILL_GPU_TOKENIZER = $(abspath $(or $(TOKENIZER),$(NO_FILES)))
+test-gpu: export GRISTMILL_GPU_CORPUS = $(abspath $(or $(CORPUS),$(NO_FILES)))
+test-gpu: export HF_HUB_OFFLINE = 1
+test-gpu: $(VENV)/test
+	GRISTMILL_GPU=hardware $(BIN)/pytest tests/cuda/suite.py --timeout 0
+	$(BIN)/python -m benchmarks '^gpu/'
 
 lint: $(VENV)/test
 	$(BIN)/ruff check .
@@ -34,7 +42,7 @@ $(VENV)/core: pyproject.toml constraints.txt
 # pip fetches torch, since it honours a machine's own choice of build. fastai would bring torchvision and spaCy.
 $(VENV)/test: $(VENV)/core
 	$(BIN)/pip install --quiet --no-compile --no-deps --constraint constraints.txt torch
-	$(INSTALL) --editable '.[all,torch]' --group test
+	$(INSTALL) --editable '.[all,torch,cuda]' --group test
 	$(INSTALL) --no-deps fastai fastcore fastdownload fasttransform
 	touch $@
 

@@ -22,6 +22,9 @@ def build(
     ] = None,
     column: Annotated[str, Option(help="The column to tokenize.")] = "text",
     max_length: Annotated[int | None, Option(help="Cut each row at this many tokens.")] = None,
+    pair: Annotated[str | None, Option(help="A second column of text, tokenized with the first as a pair.")] = None,
+    overlap: Annotated[int | None, Option(help="Cut windows of --max-length that share this many tokens.")] = None,
+    device: Annotated[str | None, Option(help="'cuda' tokenizes on the GPU.")] = None,
     add_special_tokens: Annotated[bool, Option(help="Add tokens such as [CLS] and [SEP].")] = True,
     keep_text: Annotated[bool, Option("--keep-text", help="Keep the text beside its ids.")] = False,
     split: Split = None,
@@ -66,17 +69,26 @@ def build(
         decimal=decimal,
         quoted=quoted,
     )
-    chosen: Any = tokenizer
+    words = None
     if tokenizer == "words":
-        chosen = gristmill.Words(split or "whitespace", lowercase, min_count, max_size)
+        if device not in (None, "cpu"):
+            raise GristmillError("--tokenizer words runs on the CPU only. Leave out --device.")
+        words = gristmill.Words(split or "whitespace", lowercase, min_count, max_size)
     elif split or lowercase or min_count != 1 or max_size is not None:
         raise GristmillError("--split, --lowercase, --min-count and --max-size need --tokenizer words. Add it.")
-    if tokenizer is not None:
+    if tokenizer is None:
+        if column != "text" or keep_text or not add_special_tokens or {max_length, pair, overlap, device} != {None}:
+            raise GristmillError("The options for tokenizing need a tokenizer. Add one: --tokenizer bert-base-uncased.")
+    else:
         pipeline = pipeline.tokenize(
-            chosen, column, max_length=max_length, add_special_tokens=add_special_tokens, keep_text=keep_text
+            gristmill.Tokenizer.from_pretrained(tokenizer, device=device) if words is None else words,
+            column,
+            pair=pair,
+            max_length=max_length,
+            overlap=overlap,
+            add_special_tokens=add_special_tokens,
+            keep_text=keep_text,
         )
-    elif column != "text" or max_length is not None or keep_text or not add_special_tokens:
-        raise GristmillError("The options for tokenizing need a tokenizer. Add one: --tokenizer bert-base-uncased.")
     with _connected(cluster) as client:
         pipeline.build(
             out,

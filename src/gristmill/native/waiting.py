@@ -16,18 +16,17 @@ MOST_AT_ONCE = 4096
 
 def over_ranges(function: Callable[[int, int], Result], count: int) -> list[Result]:
     """`function(start, stop)` over ranges that cover `range(count)`, in order."""
-    results, start, size = [], 0, 1
+    results, start, size, slow_calls = [], 0, 1, 0
     while start < count:
         stop = min(count, start + size)
         wall, cpu = time.perf_counter(), time.thread_time()
         results.append(function(start, stop))
         waited = time.perf_counter() - wall - (time.thread_time() - cpu)
-        slow = waited > SLOW_SECONDS * (stop - start)
-        start, size = stop, min(8 * size, MOST_AT_ONCE)
-        # One slow call may only have waited for a core or the GIL, so it takes a second to be sure.
-        if slow and len(results) > 1:
+        slow_calls = slow_calls + 1 if waited > SLOW_SECONDS * (stop - start) else 0
+        start, size = stop, 1 if slow_calls else min(8 * size, MOST_AT_ONCE)
+        # One slow call may only have waited for a core or the GIL, so it takes a few in a row to be sure.
+        if slow_calls == 3:
             return results + _all_at_once(function, start, count)
-        size = 2 if slow else size
     return results
 
 
