@@ -32,7 +32,9 @@ def test_datasets_are_columns_and_rows_lie_along_the_first_axis(tmp_path):
     assert gm.read(path, columns=["records/id", "ok"]).head(1) == [{"records/id": 1, "ok": True}]
 
 
-@pytest.mark.parametrize("options", [{}, {"compression": "gzip", "chunks": (300,)}, {"compression": "lzf", "chunks": (7,)}])
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "gzip", "chunks": (300,)}, {"compression": "lzf", "chunks": (7,)}]
+)
 def test_a_big_file_is_cut_into_splits(tmp_path, monkeypatch, options):
     for module in cutting, hdf5:
         monkeypatch.setattr(module, "SPLIT_BYTES", 4000)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,16 @@ from gristmill.sources.formats import hdf5_arrays, hdf5_windows
 class Array(NamedTuple):
     shape: tuple[int, ...]
     read: Callable[[Indices, int], np.ndarray]  # From ascending starts and a length to the windows.
-    needs_gil: Callable[[], bool] = lambda: False
+    dataset: Any = None
+
+    @property
+    def chunk_bytes(self) -> int:
+        chunk = self.dataset is not None and self.dataset.chunks
+        return int(math.prod(chunk) * self.dataset.dtype.itemsize) if chunk else 0
+
+    @property
+    def needs_gil(self) -> bool:
+        return bool(self.chunk_bytes) and hdf5_windows.filters_of(self.dataset) not in hdf5_windows.OUR_FILTERS
 
 
 def is_npy(path: object) -> bool:
@@ -29,15 +39,11 @@ def opened(path: str, names: Sequence[str]) -> Iterator[dict[str, Array]]:
         with open(path, "rb", buffering=0) as stream:
             yield {name: _in_npy(mapped, stream.fileno(), name, alone=len(names) == 1) for name in names}
         return
-    with hdf5_arrays.open_file(path, rdcc_nbytes=0) as file:  # Each chunk is asked for once, so no cache helps.
-        yield {name: _in_hdf5(hdf5_arrays.find_dataset(file, name)) for name in names}
-
-
-def _in_hdf5(dataset: Any) -> Array:
-    def needs_gil() -> bool:
-        return hdf5_windows.filters_of(dataset) not in hdf5_windows.OUR_FILTERS
-
-    return Array(dataset.shape, functools.partial(hdf5_windows.read_windows, dataset), needs_gil)
+    with hdf5_arrays.opened_datasets(path, names) as datasets:
+        yield {
+            name: Array(dataset.shape, functools.partial(hdf5_windows.read_windows, dataset), dataset)
+            for name, dataset in datasets.items()
+        }
 
 
 def _in_npy(mapped: np.memmap, descriptor: int, name: str, *, alone: bool) -> Array:

@@ -73,6 +73,11 @@ class Plan:
         text = f"<Plan of {len(self):,} draws from {self.files.num_rows:,} files, seed {self.seed}"
         return f"{text}. {self.balance}>" if self.balance else f"{text}>"
 
+    def _repr_html_(self) -> str:
+        from gristmill.report.notebook import plan_html
+
+        return plan_html(self)
+
     @property
     def root(self) -> Path:
         """The folder that holds all the files."""

@@ -1,14 +1,17 @@
 """How a plan's draws fall among the categories of one column."""
 
 import html
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pyarrow as pa
-from rich.cells import cell_len
 
-from gristmill.errors import import_extra, printable
+from gristmill.errors import import_extra
+from gristmill.report.sections import LONGEST_CLASS, Section
+from gristmill.report.terminal import section_lines
+from gristmill.report.wording import one_line, percent, shortened
 from gristmill.sampling.balancing import Balance
 from gristmill.sampling.categories import Membership
 
@@ -16,8 +19,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ROWS_SHOWN = 60
-LONGEST_NAME = 60
-BAR_WIDTH = 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,47 +45,31 @@ class Summary:
         import_extra("pandas")
         return self.table.to_pandas()
 
-    def _rows(self) -> list[tuple[list[str], float]]:
-        """Each with its cells and its bar's length from 0 to 1. A long table shows its two ends."""
+    def _section(self) -> Section:
         records = self.table.to_pylist()
-        most = records[0]["draws"]
+        names = ["(none)" if row["category"] is None else str(row["category"]) for row in records]
         rows = [
-            ([_name(row["category"]), f"{row['files']:,}", f"{row['draws']:,}", _percent(row["share"])], row["draws"])
-            for row in records
+            (shortened(name, LONGEST_CLASS), f"{row['files']:,}", f"{row['draws']:,}", percent(row["share"]))
+            for name, row in zip(names, records, strict=True)
         ]
-        if len(rows) > ROWS_SHOWN:
-            half = ROWS_SHOWN // 2
-            rows[half:-half] = [([f"... {len(rows) - ROWS_SHOWN:,} more, in .table", "", "", ""], 0)]
-        return [(cells, draws / most) for cells, draws in rows]
+        header, bars = ("category", "files", "draws", "share"), [row["draws"] for row in records]
+        return Section(f"Draws by {self.column}", header, rows, figures=3, bars=bars).cut(ROWS_SHOWN)
 
     def __repr__(self) -> str:
-        rows = [([_name(self.column), "files", "draws", "share"], 0.0), *self._rows()]
-        widths = [max(cell_len(cells[place]) for cells, _ in rows) for place in range(4)]
-        lines = []
-        for (name, *figures), bar in rows:
-            cells = [name + " " * (widths[0] - cell_len(name)), *map(str.rjust, figures, widths[1:])]
-            lines.append("  ".join([*cells, "#" * round(bar * BAR_WIDTH)]).rstrip())
-        return "\n".join([*lines, *map(printable, self.notes)])
+        return "\n".join([*section_lines(self._section()), *map(one_line, self.notes)])
 
     def _repr_html_(self) -> str:
-        def line(tag: str, cells: list[str], bar: str) -> str:
-            sides = "left", "right", "right", "right"
-            made = (
-                f'<{tag} style="text-align:{s}">{html.escape(c)}</{tag}>' for s, c in zip(sides, cells, strict=True)
-            )
-            return f"<tr>{''.join(made)}<{tag}>{bar}</{tag}></tr>"
+        """With styles of its own, since a notebook has none for bars."""
 
-        head = line("th", [_name(self.column), "files", "draws", "share"], "")
-        bar = '<div style="width:{:.1f}em;height:.8em;background:#4c78a8"></div>'
-        body = "".join(line("td", cells, bar.format(10 * length)) for cells, length in self._rows())
+        def line(tag: str, cells: Sequence[str], bar: int) -> str:
+            name, *figures = (html.escape(one_line(cell)) for cell in cells)
+            box = f'<div style="width:{10 * bar / max(section.bars):.1f}em;height:.8em;background:#4c78a8"></div>'
+            rest = "".join(f"<{tag}>{cell}</{tag}>" for cell in (*figures, box))
+            return f'<tr><{tag} style="text-align:left">{name}</{tag}>{rest}</tr>'
+
+        section = self._section()
+        head = line("th", [self.column, *section.header[1:]], 0)
+        body = "".join(line("td", cells, bar) for cells, bar in zip(section.rows, section.bars, strict=True))
         notes = "<br>".join(map(html.escape, self.notes))
-        return f"<table><thead>{head}</thead><tbody>{body}</tbody></table><p>{notes}</p>"
-
-
-def _name(category: object) -> str:
-    text = "(none)" if category is None else printable(" ".join(str(category).split()))
-    return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 3]}..."
-
-
-def _percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+        table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{notes}</p></div>'

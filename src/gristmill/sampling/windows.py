@@ -22,10 +22,12 @@ from gristmill.sources.format import LARGEST_RECORD, TOO_LARGE
 from gristmill.sources.formats import hdf5_arrays
 
 FILES_TRIED = 100
-# Splits are cut by these guesses, and not by what files say, so that mending one file moves no other's cuts.
+SMALLEST_BATCH = 512 << 10  # The windows of a file are a record batch of their own, unless they are this few bytes.
+# Splits are cut by these guesses, and not by what each file says, so that mending one file moves no other's cuts.
 VALUE_BYTES = 4
 LABEL_BYTES = 64
-READ_FOR_A_DRAW = 32 << 10
+READ_FOR_A_DRAW, READ_FOR_A_DRAW_IN_CHUNKS = 8 << 10, 32 << 10
+LARGEST_USUAL_CHUNK = 1 << 20  # Up to this size, h5py chooses for each file by its length.
 MOST_STORED, MOST_READ = 2, 4  # In one split, as multiples of the usual size.
 PROBLEMS = (GristmillError, *hdf5_arrays.DAMAGE)
 
@@ -84,23 +86,26 @@ class WindowSource(Source):
         windows, shares = self._windows, shares_of(self._catalogue, self._chosen)
         if not all(arrays.is_npy(share.name) for share in shares):
             import_extra("h5py", "hdf5")
-        row_values, needs_gil = self._look_into(shares[:FILES_TRIED])
+        row_values, chunk_bytes, needs_gil = self._look_into(shares[:FILES_TRIED])
+        read = READ_FOR_A_DRAW_IN_CHUNKS if chunk_bytes else READ_FOR_A_DRAW
+        read = chunk_bytes if chunk_bytes > LARGEST_USUAL_CHUNK else read
 
         def cost_of(share: Share) -> int:
             stored = len(share.draws) * (windows.length * row_values * VALUE_BYTES + LABEL_BYTES)
-            return max(stored // MOST_STORED, min(share.size, len(share.draws) * READ_FOR_A_DRAW) // MOST_READ)
+            return max(stored // MOST_STORED, min(share.size, len(share.draws) * read) // MOST_READ)
 
         runs = runs_of(shares, cost_of, lambda draws: draws[positions(windows.seed, draws).argsort()])
         splits = (_WindowSplit(windows, self._catalogue, run) for run in runs)
         return survey_of(splits, self._catalogue, len(self._chosen), releases_gil=not needs_gil)
 
-    def _look_into(self, shares: list[Share]) -> tuple[int, bool]:
-        """Of the first file that opens: the values in a row, and whether reading them needs processes."""
+    def _look_into(self, shares: list[Share]) -> tuple[int, int, bool]:
+        """Of the first file that opens: the values in a row, the size of a chunk, and whether reading them needs processes."""
         for share in shares:
             path = os.path.join(self._catalogue.root, share.name)
             with contextlib.suppress(*PROBLEMS), arrays.opened(path, self._windows.names) as found:
-                return _values_in_a_row(found), any(array.needs_gil() for array in found.values())
-        return 1, False
+                chunk_bytes = max(array.chunk_bytes for array in found.values())
+                return _values_in_a_row(found), chunk_bytes, any(array.needs_gil for array in found.values())
+        return 1, 0, False
 
 
 class _WindowSplit(DrawSplit):
@@ -121,7 +126,9 @@ class _WindowSplit(DrawSplit):
         if not done:
             return Rows.failed(failures)
         offsets, tables = zip(*done.values(), strict=True)
-        windows = tables[0] if len(tables) == 1 else types.concat(tables).combine_chunks()
+        windows = tables[0] if len(tables) == 1 else types.concat(tables)
+        if windows.nbytes < len(tables) * SMALLEST_BATCH:
+            windows = windows.combine_chunks()
         table, origins = self.described(list(done))
         table = table.add_column(2, "offset", pa.array(np.concatenate(offsets)))
         schema = pa.schema([*windows.schema, *table.schema])

@@ -2,7 +2,9 @@
 
 import contextlib
 import errno
-from collections.abc import Mapping
+import functools
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -27,6 +29,32 @@ def open_file(source: Any, kind: Any = None, **options: Any) -> Any:
         if error.errno == errno.EAGAIN or "unable to lock" not in str(error):
             raise
         return kind(source, "r", locking=False, **options)
+
+
+@contextlib.contextmanager
+def opened_datasets(path: str, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Without an `h5py.File` if all is well: making and closing one takes as long as reading 100 windows."""
+    h5py = import_extra("h5py", "hdf5")
+    with contextlib.ExitStack() as stack:
+        try:
+            file = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, _access_without_cache())
+            datasets = {name: h5py.Dataset(h5py.h5d.open(file, name.encode()), readonly=True) for name in names}
+            if any(dataset.shape is None for dataset in datasets.values()):
+                raise KeyError
+        except DAMAGE:
+            file = stack.enter_context(open_file(path, rdcc_nbytes=0))
+            datasets = {name: find_dataset(file, name) for name in names}
+        yield datasets  # The file closes with the last reference to them.
+
+
+@functools.cache
+def _access_without_cache() -> Any:
+    """Each chunk is asked for once, and with a cache HDF5 would read all of a plain one for a few rows."""
+    h5p = import_extra("h5py").h5p
+    access = h5p.create(h5p.FILE_ACCESS)
+    elements, slots, _, preference = access.get_cache()
+    access.set_cache(elements, slots, 0, preference)
+    return access
 
 
 def load_plugins() -> None:

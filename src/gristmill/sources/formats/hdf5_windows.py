@@ -17,7 +17,7 @@ from gristmill.flow.splits import SPLIT_BYTES
 from gristmill.native.chunks import Chunks, Inflater, Layout, cut_windows, find_inflater
 from gristmill.native.ranges import Integers, read_ranges
 from gristmill.sources.files import new_bytes
-from gristmill.sources.formats.hdf5_arrays import load_plugins
+from gristmill.sources.formats.hdf5_arrays import DAMAGE, load_plugins
 
 DEFLATE, SHUFFLE, FLETCHER32 = 1, 2, 3
 # A zlib stream has a checksum of its own, so Fletcher's after it adds nothing.
@@ -101,12 +101,12 @@ def _check_readable(dataset: Any, filters: tuple[int, ...]) -> None:
 def _descriptor_of(dataset: Any) -> int:
     """Of the file that holds it, if the bytes there are those of a NumPy array."""
     h5py = import_extra("h5py")
-    file = h5py.h5i.get_file_id(dataset.id)
-    if dataset.dtype.kind not in "biufc" or file.get_access_plist().get_driver() != h5py.h5fd.SEC2:
+    if dataset.dtype.kind not in "biufc" or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype, logical=True):
         raise _UnusualError
-    if dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype, logical=True):
-        raise _UnusualError
-    return int(file.get_vfd_handle())
+    try:
+        return int(h5py.h5i.get_file_id(dataset.id).get_vfd_handle())
+    except DAMAGE:  # It is read through a Python stream.
+        raise _UnusualError from None
 
 
 def _read_chunked(
