@@ -212,8 +212,9 @@ def pdfium_loop(folder, run):
     return letters_in(texts)
 
 
-def pages_job(name, folder):
-    return Job(name, functools.partial(our_pages, folder), {"pypdfium2 loop": functools.partial(pdfium_loop, folder)})
+def pages_job(name, folder, **options):
+    peers = {"pypdfium2 loop": functools.partial(pdfium_loop, folder)}
+    return Job(name, functools.partial(our_pages, folder), peers, **options)
 
 
 JOBS = [
@@ -221,10 +222,10 @@ JOBS = [
     Job("plan, balanced", functools.partial(planning, balance="categories")),
     windows_job("contiguous, dense", Case("contiguous", 25, 200_000, generator_share=0.25)),
     windows_job("contiguous, sparse", Case("contiguous", 250, 60_000, generator_share=0.5)),
-    windows_job("contiguous, sparse, cold", Case("contiguous", 250, 60_000, cold=True, generator_share=0.5)),
     windows_job("gzip, dense", Case("gzip", 25, 200_000, generator_share=0.1)),
     windows_job("gzip, sparse", Case("gzip", 125, 30_000, generator_share=0.5)),
     windows_job("a million", Case("contiguous", 250, 1_000_000), peers={}, memory=True, warm_up=False),
+    windows_job("cold, contiguous, sparse", Case("contiguous", 250, 60_000, cold=True, generator_share=0.5)),
     pages_job("pdf pages, corpus", corpus.pdf_folder),
-    pages_job("pdf pages, four copies", copied_pdfs),
+    pages_job("pdf pages, four copies", copied_pdfs, warm_up=False),
 ]

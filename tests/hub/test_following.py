@@ -87,5 +87,5 @@ def test_a_hub_that_is_down_costs_no_local_work(hub, capsys):
 def test_the_command_turns_pdfs_into_rows_on_the_hub(hub, tmp_path):
     (tmp_path / "a.pdf").write_bytes(pdf("One.", "Two."))
     result = command("build", tmp_path / "a.pdf", tmp_path / "out", "--push-to", NAME, "--public", "--workers", 0)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0 and "PdfDocument" not in result.stderr, result.stderr
     assert texts(hub.repos[NAME].files) == ["One.", "Two."] and not hub.repos[NAME].private

@@ -99,7 +99,7 @@ class WindowSource(Source):
         return survey_of(splits, self._catalogue, len(self._chosen), releases_gil=not needs_gil)
 
     def _look_into(self, shares: list[Share]) -> tuple[int, int, bool]:
-        """Of the first file that opens: the values in a row, the size of a chunk, and whether reading them needs processes."""
+        """Of the first file that opens: the values in a row, the size of a chunk, and whether it needs processes."""
         for share in shares:
             path = os.path.join(self._catalogue.root, share.name)
             with contextlib.suppress(*PROBLEMS), arrays.opened(path, self._windows.names) as found:

@@ -1,8 +1,11 @@
 """The text of PDF pages, from PDFium."""
 
+import atexit
 import ctypes
+import functools
 import re
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
@@ -42,6 +45,7 @@ class Document:
             except OSError:
                 raise PdfError("It cannot be opened. Check that it is there, and its permissions.") from None
             self.pages, self._pages_read = len(self._document), 0
+            _open_documents().add(self._document)
 
     def __enter__(self) -> Self:
         return self
@@ -79,6 +83,14 @@ class Document:
                 raw.FPDFText_ClosePage(characters)
                 raw.FPDF_ClosePage(page)
         return str(memoryview(buffer)[: max(units, 0)], "utf-16-le", "surrogatepass")
+
+
+@functools.cache
+def _open_documents() -> weakref.WeakSet[Any]:
+    """A worker keeps its last one to the end, where pypdfium2 would complain of it."""
+    documents: weakref.WeakSet[Any] = weakref.WeakSet()
+    atexit.register(lambda: [document.close() for document in list(documents)])
+    return documents
 
 
 def cleaned(text: str) -> str:
