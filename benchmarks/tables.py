@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import shutil
 from functools import wraps
 
 import numpy as np
@@ -18,7 +17,6 @@ DENSE_ROWS, DENSE_WIDTH = 80_000, 100
 SPARSE_ROWS, SPARSE_WIDTH, SPARSE_SIZE = 200_000, 25, 100_000
 WIDE_ROWS, WIDE_COLUMNS = 1000, 10_000
 SMALL_TABLES, ROWS_IN_EACH = 2000, 5
-FILES_IN_A_SHARED_FOLDER, SHARED_FILES = 50, 10_000
 
 
 def made_once(make):
@@ -87,12 +85,3 @@ def numbers(path):
         cells = ["%d,%.6f" if is_csv else "%d:%.6f"] * SPARSE_WIDTH
     form = ",".join([*cells, "%d"]) if is_csv else f"|x {' '.join(cells)} |y %d"
     np.savetxt(path, np.column_stack([rows, rng.integers(10, size=len(rows))]), form)
-
-
-@made_once
-def shared_folders(path):
-    """Many folders, since the kernel sends libfuse 2 only one look-up at a time for each."""
-    for number, file in enumerate(sorted(corpus.tiny_files(60_000).iterdir())[:SHARED_FILES]):
-        folder = path / f"{number // FILES_IN_A_SHARED_FOLDER:03}"
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, folder)

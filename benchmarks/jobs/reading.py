@@ -17,7 +17,7 @@ from benchmarks.jobs import tokenizing
 
 ROWS_COMPARED = 150  # Of peers that do a share of the job.
 SHARE_OF_TINY_FILES = 3000
-SHARE_OF_SLOW_FILES = 150
+SLOW_FILES, SHARE_OF_SLOW_FILES = 10_000, 100
 
 
 def build(run, source, few, tokenize=True, **options):
@@ -116,23 +116,22 @@ def rerun_walk(count, run):
 
 
 def slow_ours(run):
-    with slow_share.mounted(tables.shared_folders("share"), run.scratch / "mount") as share:
+    with slow_share.mounted(corpus.tiny_files(SLOW_FILES), run.scratch / "mount") as share:
         texts = build(run, share, corpus.tiny_files(10), tokenize=False).to_arrow()["text"].to_pylist()
     return len(texts), zlib.crc32("".join(texts[:SHARE_OF_SLOW_FILES]).encode())
 
 
 def slow_loop(run):
-    run.share, texts = SHARE_OF_SLOW_FILES / tables.SHARED_FILES, []
-    with slow_share.mounted(tables.shared_folders("share"), run.scratch / "mount") as share:
-        folders = files_in(share)
+    """The listing is not timed, since it could not be scaled."""
+    run.share, texts = SHARE_OF_SLOW_FILES / SLOW_FILES, []
+    with slow_share.mounted(corpus.tiny_files(SLOW_FILES), run.scratch / "mount") as share:
+        paths = files_in(share)
         with run:
-            for path in itertools.islice(
-                (path for folder in folders for path in files_in(folder)), SHARE_OF_SLOW_FILES
-            ):
+            for path in paths[:SHARE_OF_SLOW_FILES]:
                 descriptor = os.open(path, os.O_RDONLY)
                 texts.append(os.read(descriptor, 1 << 16))
                 os.close(descriptor)
-    return tables.SHARED_FILES, zlib.crc32(b"".join(texts))
+    return len(paths), zlib.crc32(b"".join(texts))
 
 
 def arrow_read(path, **options):
@@ -251,8 +250,8 @@ JOBS = [
         "read/slow-share",
         slow_ours,
         {"serial loop": slow_loop},
-        partial(tables.shared_folders, "share"),
-        amount=lambda: (tables.SHARED_FILES, "files"),
+        partial(corpus.tiny_files, SLOW_FILES),
+        amount=lambda: (SLOW_FILES, "files"),
     ),
     *map(table_job, ("csv", "jsonl", "parquet", "jsonl.gz")),
     *(

@@ -77,10 +77,10 @@ def test_no_value_is_changed_to_fit_a_type(values):
     assert columns(write("a.jsonl", lines({"v": value} for value in values)))["v"] == list(map(json.dumps, values))
 
 
-def test_a_lone_surrogate_is_replaced_and_counted():
+def test_a_lone_surrogate_is_replaced_and_counted(small_splits):
     ds = built(write("a.jsonl", '{"text": "a\\ud800b"}\n{"text": "\\udc00"}\n'))
     assert (list(ds), ds.counts) == ([{"text": "a\ufffdb"}, {"text": "\ufffd"}], {"replaced_characters": 2})
-    assert columns(write("a.jsonl", '{"text": "\\udc00"}\n')) == {"text": ["\ufffd"]}
+    assert built(write("a.jsonl", lines([{"text": "a"}] * 500 + [{"text": "\udc00"}])))[-1] == {"text": "\ufffd"}
 
 
 def test_malformed_records_fail_by_line():

@@ -64,9 +64,7 @@ def _with_arrow(data: Bytes, texts: Texts) -> pa.Table | None:
         table = _read(data, pa.schema((name, TEXT) for name in texts.names))
         if any("timestamp" in str(field.type) for field in table.schema):  # Arrow took a string for a date.
             table = _read(data, pa.schema((field.name, _without_dates(field.type)) for field in table.schema))
-        for column in table.columns:
-            if column.type != TEXT:  # Arrow garbles some lists that begin with null.
-                column.validate(full=True)
+        table.validate(full=True)  # Arrow lets some lone surrogates through, and garbles some lists that hold null.
     except pa.ArrowException:
         return None
     exact = all(_is_exact(chunk) for column in table.columns for chunk in column.chunks)
