@@ -23,6 +23,7 @@ from gristmill.store.tokens import IDS, tokens_of
 from gristmill.store.view import View
 
 RUNS = 1 << 15
+MANY_SHARDS = 256  # From here a run is a whole record batch, so that starting reads only the ends of each.
 NO_SEPARATOR = -1
 ROW, COUNT, SKIP, TAKE = range(4)  # What is known of a stretch: its run's first row and rows, and its tokens in it.
 
@@ -89,7 +90,8 @@ class TextCollator(Collator):
     def _runs_in(self, shard: int) -> Ints:
         """The first row, the rows and the tokens of each of a shard's runs that has any tokens."""
         view = self._reader.view
-        longest, selected, first = -(-len(view) // RUNS) or 1, view.selected_in(shard), 0
+        most_runs = RUNS if len(view.manifest.shards) < MANY_SHARDS else 1
+        longest, selected, first = -(-len(view) // most_runs) or 1, view.selected_in(shard), 0
         runs = [np.empty((3, 0), np.int64)]
         for chunk in checked_table(view, shard, [IDS])[0].chunks:
             if chunk.null_count or chunk.values.null_count:

@@ -19,6 +19,7 @@ from gristmill.native.vectors import Emitter, instruction
 CACHE_LINE = 64
 ROWS_AHEAD = 8  # How far ahead of a copy its source is prefetched.
 PREFETCHED_WHOLE = 3000  # Bytes. A longer copy is faster when only its pages are looked up ahead.
+GUESSES = 8
 NOTHING_WRONG = -1
 PAGE = mmap.PAGESIZE
 WILL_NEED = getattr(mmap, "MADV_WILLNEED", None)
@@ -186,11 +187,17 @@ def join_lists(
 @inlined
 def _list_at(like: Ints, offsets: int, count: int, gap: int, place: int) -> tuple[int, int]:
     """The list that holds this place in the joined text, and the place within it."""
-    low, high, first = 0, count, _load(like, offsets, 0)
-    while place and high - low > 1:
-        middle = (low + high) >> 1
-        if _load(like, offsets, middle) - first + gap * middle <= place:
-            low = middle
+    if not place:
+        return 0, 0
+    low, high, first, probes = 0, count, _load(like, offsets, 0), 0
+    below, above = 0, _load(like, offsets, count) - first + gap * count
+    while high - low > 1:
+        # Each probe misses the cache. Guessing by the mean length takes few, and halving bounds the worst case.
+        share = (place - below) / max(1, above - below) if probes < GUESSES else 0.5
+        middle = max(low + 1, min(high - 1, low + int(share * (high - low))))
+        start, probes = _load(like, offsets, middle) - first + gap * middle, probes + 1
+        if start <= place:
+            low, below = middle, start
         else:
-            high = middle
-    return low, place - (_load(like, offsets, low) - first + gap * low)
+            high, above = middle, start
+    return low, place - below
