@@ -1,6 +1,7 @@
 """`gristmill build`."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -15,8 +16,9 @@ SECONDS_TO_CONNECT = 15
 
 
 def build(
-    source: Annotated[list[str], Argument(help="A file, folder, glob or URL; or several.")],
-    out: Annotated[str, Argument(help="The dataset's folder. If a build has begun there, it resumes.")],
+    paths: Annotated[
+        list[str], Argument(metavar="SOURCE... OUT", help="Files, folders, globs or URLs; then the dataset's folder.")
+    ],
     tokenizer: Annotated[
         str | None, Option(help="A name on the Hugging Face Hub, a folder, a file, or 'words'.")
     ] = None,
@@ -52,7 +54,10 @@ def build(
     public: Public = False,
     quiet: Annotated[bool, Option("--quiet", help="Show no progress and no summary.")] = False,
 ) -> None:
-    """Read files, tokenize them if asked to, and store the rows as a dataset."""
+    """Make a dataset from files, or resume making it."""
+    *source, out = paths
+    if not source:
+        raise GristmillError(f"Name a folder for the dataset too: gristmill build {shlex.quote(out)} data/out")
     pipeline = gristmill.read(
         source[0] if len(source) == 1 else source,
         format=format,
