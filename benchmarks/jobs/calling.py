@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 import zlib
 
 import numpy as np
@@ -27,7 +28,7 @@ CASES = {
         {**PADDED, "max_length": 64, "is_split_into_words": True},
     ),
 }
-DOCUMENTS = 6000
+DOCUMENTS, PEER_DOCUMENTS = 10_000, 2000
 
 
 def ours():
@@ -37,6 +38,7 @@ def ours():
 
 
 def transformers():
+    sys.modules["torch"] = None  # It would be imported and not used, and its objects would slow the garbage collector.
     import transformers
 
     return transformers.AutoTokenizer.from_pretrained(MODELS["bert"])
@@ -46,17 +48,18 @@ def checksum(inputs):
     return [zlib.crc32(np.asarray(inputs[name], np.int64)) for name in sorted(inputs)]
 
 
-def calls(load, case, tensors, run):
+def calls(load, count, case, tensors, run):
     make_arguments, options = CASES[case]
-    documents, tokenizer = corpus.documents("prose")[:DOCUMENTS], load()
+    documents, tokenizer = corpus.documents("prose")[:count], load()
+    run.share = count / DOCUMENTS
     call = functools.partial(tokenizer, return_tensors=tensors, **options)
     call(*make_arguments(["word"]))
     sums = []
-    for first in range(0, DOCUMENTS, BATCH):
+    for first in range(0, count, BATCH):
         arguments = make_arguments(documents[first : first + BATCH])
         with run:
             inputs = call(*arguments)
-        sums += checksum(inputs)
+        sums += checksum(inputs) if first < PEER_DOCUMENTS else []
         with run:
             del inputs
     return zlib.crc32(np.array(sums))
@@ -65,8 +68,8 @@ def calls(load, case, tensors, run):
 JOBS = [
     Job(
         f"call/{case}/{tensors or 'lists'}",
-        functools.partial(calls, ours, case, tensors),
-        {"transformers": functools.partial(calls, transformers, case, tensors)},
+        functools.partial(calls, ours, DOCUMENTS, case, tensors),
+        {"transformers": functools.partial(calls, transformers, PEER_DOCUMENTS, case, tensors)},
         amount=lambda: (DOCUMENTS, "samples"),
     )
     for case, tensors in itertools.product(CASES, ("np", None))

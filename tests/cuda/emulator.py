@@ -29,7 +29,7 @@ class Emulator:
     def __init__(self):
         self.capacity, self.eagerness = TOTAL_BYTES, 0.0
         self.uploaded = self.peak = 0
-        self.kernels = []
+        self.kernels = {}  # With the parameters that the driver got last.
         self.device, self.pinned = {}, {}
         self._queues = collections.defaultdict(collections.deque)
         self._recorded = {}  # By event, its stream and the mark that was last put in it.
@@ -45,11 +45,13 @@ class Emulator:
         facts = {"compute_capability": CAPABILITY, "name": "emulator", "uuid": "0", "context": context}
         driver.ExperimentalDevice = lambda index: types.SimpleNamespace(device_id=index, set_current=list, **facts)
         driver.Context.create_module_image = lambda *_: _Module()
-        dispatcher.launch = lambda *_: None
+        passed = []
+        dispatcher.launch = lambda _stream, _shape, _kernel, *parameters: passed.append(parameters)
         prepare = dispatcher._Kernel.launch
 
         def launch(kernel, arguments, grid, block, stream, shared):
             prepare(kernel, arguments, grid, block, stream, shared)
+            self.kernels[kernel] = passed.pop()
             self._launch(kernel, *arguments, grid[0] * block[0], int(stream.handle))
 
         dispatcher._Kernel.launch = launch
@@ -74,8 +76,6 @@ class Emulator:
 
     def _launch(self, kernel, threads, arguments, launched, stream):
         assert threads <= launched
-        if kernel not in self.kernels:
-            self.kernels.append(kernel)
         addresses = []
         on_host = self._on_host(arguments, addresses)
         order = np.random.default_rng(self._draw.getrandbits(32)).permutation(threads)

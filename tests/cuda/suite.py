@@ -8,6 +8,7 @@ import functools
 import itertools
 import os
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -216,6 +217,20 @@ def test_threads_and_builds_share_the_gpu():
     assert windows == {name: inputs[name] for name in windows} and len(windows["input_ids"]) == 3
 
 
+@compiled
+def test_the_command_builds_on_the_gpu(tmp_path, monkeypatch):
+    from gristmill.cli import app
+    from gristmill.tokenizer.cuda.reading import Reader
+
+    chunks, encode = [], Reader.encode
+    monkeypatch.setattr(Reader, "encode", lambda *arguments: chunks.append(encode(*arguments)))
+    (tmp_path / "texts.txt").write_text("Unaffable\nmillers\n")
+    arguments = ["build", tmp_path / "texts.txt", tmp_path / "out", "--tokenizer", on_gpu().name_or_path]
+    app([*map(str, arguments), "--device", "cuda"], standalone_mode=False)
+    wanted = [row.ids for row in library_of(on_gpu()).encode_batch(["Unaffable", "millers"])]
+    assert chunks and gm.open(tmp_path / "out").to_arrow()["input_ids"].to_pylist() == wanted
+
+
 @emulated
 def test_little_more_goes_up_than_truncation_needs_and_memory_is_given_back(driver, small_chunks):
     texts = ["word " * 20_000] * 100
@@ -261,8 +276,12 @@ def test_what_the_gpu_lacks_is_an_error(monkeypatch):
 def test_every_kernel_compiles_to_ptx_and_machine_code(driver, capability):
     on_gpu()("a")
     for name in "encode_tile", "add_up", "count_piece", "scatter_tile", "fill_lane":
-        library = next(kernel for kernel in driver.kernels if name in kernel.entry_name)._codelibrary
+        kernel, passed = next(item for item in driver.kernels.items() if name in item[0].entry_name)
+        library = kernel._codelibrary
         ptx = library.get_asm_str(cc=capability)
-        assert ".target sm_{}{}".format(*capability) in ptx and ".entry" in ptx
+        assert ".target sm_{}{}".format(*capability) in ptx
+        declared = re.findall(r"\.param \.[a-z](\d+)", ptx.partition(".entry")[2].partition(")")[0])
+        assert declared == ["8" if isinstance(value, bool) else "64" for value in passed]
+        assert 8 * len(passed) <= 4096
         assert ".extern" not in ptx and ".f64" not in ptx  # No allocator, and no index that became a float.
         assert library.get_cubin(cc=capability).code.startswith(b"\x7fELF")

@@ -1,4 +1,4 @@
-"""Rows of numbers as Python lists, several times faster than `tolist`: small numbers share their objects."""
+"""Rows of numbers as Python lists, several times faster than `tolist`: equal numbers and pairs share their objects."""
 
 import functools
 from typing import Any
@@ -12,6 +12,9 @@ from gristmill.native.jit import inlined, kernel_with_gil
 from gristmill.native.vectors import I8, I32, I64, Emitter, instruction
 
 FEW_NUMBERS, MANY_NUMBERS = 1 << 9, 1 << 18
+MOST_PAIRS = 1 << 16
+# The columns of the table of pairs made so far.
+FIRST, SECOND, PAIR = range(3)
 OBJECT, VOID = I8.as_pointer(), ir.VoidType()
 
 
@@ -19,7 +22,8 @@ def as_lists(values: NDArray[np.int64], bounds: NDArray[np.int64], *, paired: bo
     """A list for each `values[bounds[i] : bounds[i + 1]]`. If `paired`, an item is a tuple of two values."""
     rows: list[Any] = [None] * (len(bounds) - 1)
     _, addresses = _numbers(MANY_NUMBERS if len(values) > FEW_NUMBERS else FEW_NUMBERS)
-    if not _make_rows(id(rows), values, bounds, paired, addresses):
+    pairs = np.zeros((min(1 << len(values).bit_length(), MOST_PAIRS) if paired else 0, 3), np.int64)
+    if not _make_rows(id(rows), values, bounds, addresses, pairs):
         raise MemoryError
     return rows
 
@@ -59,11 +63,11 @@ _clear_error = _python("PyErr_Clear", VOID)
 
 
 @kernel_with_gil
-def _make_rows(rows: int, values: Any, bounds: Any, paired: bool, numbers: Any) -> bool:
+def _make_rows(rows: int, values: Any, bounds: Any, numbers: Any, pairs: Any) -> bool:
     """False if memory ran out."""
     collects = _pause_collector()  # It would walk the new lists again and again, and they hold no cycles.
     row = 0
-    while row < len(bounds) - 1 and _make_row(rows, row, values, bounds[row], bounds[row + 1], paired, numbers):
+    while row < len(bounds) - 1 and _make_row(rows, row, values, bounds[row], bounds[row + 1], numbers, pairs):
         row += 1
     if collects:
         _resume_collector()
@@ -72,19 +76,16 @@ def _make_rows(rows: int, values: Any, bounds: Any, paired: bool, numbers: Any) 
 
 
 @inlined
-def _make_row(rows: int, row: int, values: Any, first: int, last: int, paired: bool, numbers: Any) -> bool:
+def _make_row(rows: int, row: int, values: Any, first: int, last: int, numbers: Any, pairs: Any) -> bool:
     items = _new_list(last - first)
     if not items:
         return False
     _set_in_list(rows, row, items)
-    item = 0
     for index in range(first, last):
-        if not paired:
-            item = _number(values[index], numbers)
-        elif item and values[2 * index] == values[2 * index - 2] and values[2 * index + 1] == values[2 * index - 1]:
-            _new_reference(item)  # Padding repeats one pair.
+        if len(pairs):
+            item = _shared_pair(values[2 * index], values[2 * index + 1], numbers, pairs)
         else:
-            item = _pair(_number(values[2 * index], numbers), _number(values[2 * index + 1], numbers))
+            item = _number(values[index], numbers)
         if not item:
             return False
         _set_in_list(items, index - first, item)
@@ -94,6 +95,16 @@ def _make_row(rows: int, row: int, values: Any, first: int, last: int, paired: b
 @inlined
 def _number(value: int, numbers: Any) -> Any:
     return _new_reference(numbers[value]) if 0 <= value < len(numbers) else _new_number(value)
+
+
+@inlined
+def _shared_pair(first: int, second: int, numbers: Any, pairs: Any) -> Any:
+    """The table holds no references: the lists keep its pairs alive. Pairs are spans, mostly short."""
+    known = pairs[(15 * first + second) & (len(pairs) - 1)]
+    if known[PAIR] and known[FIRST] == first and known[SECOND] == second:
+        return _new_reference(known[PAIR])
+    known[FIRST], known[SECOND], known[PAIR] = first, second, _pair(_number(first, numbers), _number(second, numbers))
+    return known[PAIR]
 
 
 @inlined

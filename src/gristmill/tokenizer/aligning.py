@@ -41,7 +41,8 @@ class Alignment(NamedTuple):
 def learn_spelling(definition: Definition, items: Integers, size: int) -> Spelling:
     tokenizer = definition.library_tokenizer()
     sizes = np.full(size, UNSURE, np.int32)
-    for token, token_id in tokenizer.get_vocab().items():
+    vocabulary = tokenizer.get_vocab()
+    for token, token_id in vocabulary.items():
         # A byte-level post-processor trims these from a token's offsets.
         if token == token.strip().strip("Ġ"):
             sizes[token_id] = len(token)
@@ -50,7 +51,7 @@ def learn_spelling(definition: Definition, items: Integers, size: int) -> Spelli
         if has_options or kind_of(items[ord(added.content[0])]) != PUNCTUATION:
             sizes[token_id] = UNSURE
     model = tokenizer.model
-    unknown = tokenizer.token_to_id(model.unk_token)
+    unknown = vocabulary[model.unk_token]
     is_added = unknown in tokenizer.get_added_tokens_decoder()
     if model.unk_token.isalnum():
         sizes[unknown] = UNSURE

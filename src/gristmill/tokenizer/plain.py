@@ -22,7 +22,7 @@ def plain_inputs(encoder: Encoder, texts: Texts, plan: Plan) -> Inputs:
     rows = encoder.engine.encode(texts, plan.limit, plan.frame)
     shape = len(rows.truncated), _width(rows.offsets, options.pad_to, options.multiple)
     ids, mask = np.empty(shape, np.int64), np.empty(shape, np.int64)
-    _pad(rows.values, rows.offsets, encoder.settings.pad_token_id, options.pads_left, ids, mask)
+    _pad(rows.values, rows.offsets, encoder.settings.pad_token_id or 0, options.pads_left, ids, mask)
     wrap = torch().from_numpy if options.tensors == "pt" else np.asarray
     inputs = Inputs()
     inputs[IDS] = wrap(ids)

@@ -44,7 +44,7 @@ def usable(template: Template | None, name: str) -> Template:
 
 
 def _learn(tokenizer: tokenizers.Tokenizer, sides: int, framed: bool) -> Template | None:
-    row = tokenizer.post_process(*map(_two_windows, range(sides)), add_special_tokens=framed)
+    row = tokenizer.post_process(_two_windows(0), _two_windows(1) if sides == 2 else None, framed)
     side = np.array([MARK - token if token > MARK - sides else NO_SIDE for token in row.ids], np.int64)
     is_special = side == NO_SIDE
     if sorted(side[~is_special]) != [*range(sides)]:

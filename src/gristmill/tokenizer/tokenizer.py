@@ -258,7 +258,7 @@ class Tokenizer:
         skipped = set(self.all_special_ids) if skip_special_tokens else set()
         with self._encoder.library() as library:
             if isinstance(ids, int | np.integer):
-                return library.id_to_token(ids)
+                return library.id_to_token(int(ids))
             return [library.id_to_token(token_id) for token_id in listed(ids) if token_id not in skipped]
 
     def convert_tokens_to_ids(self, tokens: Any) -> Any:

@@ -59,7 +59,7 @@ def definition_of(existing: Any) -> Definition:
     if isinstance(existing, tokenizers.implementations.BaseTokenizer):
         existing = existing._tokenizer
     if isinstance(existing, tokenizers.Tokenizer):
-        config = {"split_special_tokens": existing.encode_special_tokens}
+        config: dict[str, Any] = {"split_special_tokens": existing.encode_special_tokens}
         if padding := existing.padding:
             config |= {"pad_token": padding["pad_token"], "padding_side": padding["direction"]}
         return Definition("tokenizer", _saved(existing), config)

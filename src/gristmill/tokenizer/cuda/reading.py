@@ -67,7 +67,7 @@ class Reader:
         while True:
             needs = [side.has_more(samples) & (side.counts[samples] <= limit) for side in sides]
             if finds_longer:
-                in_doubt = _in_doubt(*sides, samples, limit)
+                in_doubt = _in_doubt(sides[0], sides[1], samples, limit)
                 needs = [need | in_doubt & side.has_more(samples) for need, side in zip(needs, sides, strict=True)]
             if not np.any(needs):
                 return
