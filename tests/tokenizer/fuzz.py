@@ -14,7 +14,7 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 import pyarrow as pa
 
-from tests.tokenizer.reference import assert_same_ids, library_of, runs_on_kernels, tricky_texts
+from tests.tokenizer.reference import SHORT_ATOMS, assert_same_ids, library_of, runs_on_kernels, tricky_texts
 from tests.tokenizer.variants import VARIANTS
 
 ROUND = 20_000
@@ -52,10 +52,13 @@ def main():
         assert runs_on_kernels(ours)
         for seed, done in zip(itertools.count(options.seed), range(0, share, ROUND)):
             survive_invalid_utf8(ours, seed)
-            texts = tricky_texts(ours, min(ROUND, share - done), seed, most_atoms=8 if seed % 4 else 24)
-            texts += ["".join(texts[:1000]), "ab" * 20_000]
+            # Most are short, since the reference's time goes by the byte.
+            count = min(ROUND, share - done)
+            texts = tricky_texts(ours, count - count // 16, f"short {seed}", most_atoms=7, atoms=SHORT_ATOMS)
+            texts += tricky_texts(ours, count // 16, seed)
+            texts += ["".join(texts[:1500]), *["ab" * 20_000] * (done == 0)]
             assert_same_ids(ours, texts, library)
-            assert_same_ids(ours, texts[-1000:], library, max_length=3 + seed % 9)
+            assert_same_ids(ours, texts[-300:], library, max_length=3 + seed % 9)
         print(f"{name}: {share:,} strings agree", flush=True)
 
 

@@ -64,6 +64,7 @@ ATOMS = [
     ],
     *["a" * 15, "b" * 16, "ab" * 31, "a" * 99, "é" * 50, "x" * 129, "-" * 70, " " * 66, "1" * 67, "\u200b" * 40],
 ]
+SHORT_ATOMS = [atom for atom in ATOMS if len(atom) < 12]
 
 
 def ours_of(library):
@@ -92,19 +93,19 @@ def _added_tokens(ours):
     return [token["content"] for token in json.loads(json.loads(ours.to_json())["tokenizer_json"])["added_tokens"]]
 
 
-def tricky_texts(ours, count, seed=0, most_atoms=24):
+def tricky_texts(ours, count, seed=0, most_atoms=24, atoms=ATOMS):
     """Random strings of ATOMS, of the tokenizer's added tokens and their halves, and of any code point at all."""
     added = _added_tokens(ours)
     draw, points = random.Random(seed), every_point()
-    texts = []
+    texts = [""]
     while len(texts) < count:
         # Few atoms at a time, so that they meet in every order.
-        pool = [" ", *draw.sample(ATOMS, draw.choice((3, 8, 40)))]
+        pool = [" ", *draw.sample(atoms, draw.choice((3, 8, 40)))]
         pool += [chr(points[draw.randrange(draw.choice((0x3400, len(points))))]) for _ in range(draw.randrange(3))]
         for token in draw.sample(added, min(len(added), draw.randrange(4))):
             middle = draw.randrange(len(token))
             pool += [token, token.upper(), token[:middle], token[middle:]]
-        texts += ["".join(draw.choices(pool, k=draw.randint(0, most_atoms))) for _ in range(20)]
+        texts += ["".join(draw.choices(pool, k=1 + size % most_atoms)) for size in range(len(texts), len(texts) + 20)]
     return texts[:count]
 
 

@@ -78,3 +78,12 @@ def test_runs_of_spaces_that_are_added_tokens_stay_whole():
 def test_the_alphabet_is_the_reference_s():
     text = "".join(map(chr, range(0x800)))
     assert ONLY_BYTES.pre_tokenize_str(text)[0][0] == "".join(ALPHABET[byte] for byte in text.encode())
+
+
+@pytest.mark.parametrize("name", ["gpt2-pattern", "digits", "llama3", "o200k"])
+def test_numbers_are_grouped_wherever_they_lie_in_a_block(name):
+    draw = random.Random(0)
+    ours = ours_of(small_bpe([("1", "1"), ("11", "1"), ("11", "11"), ("Ġ", "1")], SPLITTERS[name]))
+    assert_same_ids(
+        ours, ["".join(draw.choices("1 a.\u0663\u0301", [40, 1, 1, 1, 1, 1], k=size)) for size in range(400)]
+    )

@@ -7,7 +7,7 @@ import random
 
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from tests.tokenizer.reference import ATOMS, BERT, library_of, load, ours_of
+from tests.tokenizer.reference import BERT, SHORT_ATOMS, library_of, load, ours_of
 
 HUB_NAMES = {
     "bert": BERT,
@@ -56,7 +56,7 @@ SPLITTERS = {
 @functools.cache
 def trained_merges():
     """Trained on text that is not split into words, so that a break in the wrong place changes the ids."""
-    draw, short = random.Random(0), [atom for atom in ATOMS if len(atom) < 12]
+    draw, short = random.Random(0), SHORT_ATOMS
     common = [*"  \n\r\t'/!.sStaA1中é\u0301\xa0", "re", "ll"]
     texts = ["".join(draw.choices(draw.choice((short, common, common + short)), k=5)) for _ in range(20_000)]
     library = Tokenizer(models.BPE())

@@ -62,8 +62,9 @@ def scan(model: Any, text: Bytes, start: int, end: int, is_continued: bool, star
 def _find_ends(model: Any, family: int, text: Bytes, start: int, end: int, ends: Positions) -> int:
     """Of all pieces but the last. A name with `_before` is the mask of the block before."""
     count, nothing = 0, first_bits(0)
-    letters = others = solid = digits = ended = absorbing = nothing
+    letters = others = solid = digits = ended = absorbing = groups = nothing
     single_digits = first_bits(BLOCK * (model.pattern.most_digits == 1))
+    triple_digits = first_bits(BLOCK * (model.pattern.most_digits == 3))
     isolated_digits = first_bits(BLOCK * model.pattern.isolates_digits)
     for at in range(start, end, BLOCK):
         letters_before, others_before, solid_before, digits_before = letters, others, solid, digits
@@ -98,11 +99,24 @@ def _find_ends(model: Any, family: int, text: Bytes, start: int, end: int, ends:
             breaks |= (after_letter | after_digit) & newlines
             ended = newlines | last & ascii_digits(text, at + 1)
             breaks |= moved_up(ended, ended_before, 1) & solid & ~slashes
+            # A number that follows a character of no known class may have begun with it.
+            numbers = digits & triple_digits & ~(after_solid & ~(after_letter | after_other))
+            groups = _groups_of_three(numbers, groups, digits & after_digit & moved_up(digits, digits_before, 2))
+            breaks |= groups & ~numbers
             # A punctuation mark belongs to the letters after it, unless what stands before has taken it.
             absorbing = (spaces | others) & ~slashes
             breaks |= moved_up(absorbing, absorbing_before, 2) & after_other & letters & in_range(text, at - 1, 0, 0x7F)
         count = append_positions(ends, count, breaks & inside & ~first_bits(start + 1 - at), at)
     return count
+
+
+@inlined
+def _groups_of_three(numbers: int, groups_before: int, third_or_later: int) -> int:
+    """From the first digits of numbers to the first of each group."""
+    groups, front = numbers, moved_up(numbers, groups_before, 3) & third_or_later
+    while front:
+        groups, front = groups | front, front << uint64(3) & third_or_later
+    return groups
 
 
 @helper
