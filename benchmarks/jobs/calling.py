@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+import random
 import sys
 import zlib
 
 import numpy as np
 
 from benchmarks import corpus
-from benchmarks.harness import Job
+from benchmarks.harness import DATA, Job
 from benchmarks.jobs.tokenizing import MODELS
 
 BATCH = 1000  # What `datasets.map` hands a tokenizer.
@@ -29,6 +30,12 @@ CASES = {
     ),
 }
 DOCUMENTS, PEER_DOCUMENTS = 10_000, 2000
+SAMPLE = DATA / "prose-sample.txt"
+
+
+def draw_sample():
+    if not SAMPLE.exists():
+        SAMPLE.write_bytes("\n".join(random.Random(0).sample(corpus.documents("prose"), DOCUMENTS)).encode())
 
 
 def ours():
@@ -50,7 +57,7 @@ def checksum(inputs):
 
 def calls(load, count, case, tensors, run):
     make_arguments, options = CASES[case]
-    documents, tokenizer = corpus.documents("prose")[:count], load()
+    documents, tokenizer = SAMPLE.read_bytes().decode().split("\n"), load()
     run.share = count / DOCUMENTS
     call = functools.partial(tokenizer, return_tensors=tensors, **options)
     call(*make_arguments(["word"]))
@@ -70,6 +77,7 @@ JOBS = [
         f"call/{case}/{tensors or 'lists'}",
         functools.partial(calls, ours, DOCUMENTS, case, tensors),
         {"transformers": functools.partial(calls, transformers, PEER_DOCUMENTS, case, tensors)},
+        prepare=draw_sample,
         amount=lambda: (DOCUMENTS, "samples"),
     )
     for case, tensors in itertools.product(CASES, ("np", None))

@@ -159,13 +159,15 @@ def test_the_result_answers_like_a_batch_encoding():
         restored.word_ids()
 
 
-def test_lists_leave_no_reference_behind_and_the_collector_on():
+def test_lists_are_the_caller_s_own_and_leave_no_reference_behind():
     texts = ["the " * 300] * 50
-    number = ours()(texts)["input_ids"][0][1]
+    first, second = ours()(texts)["input_ids"][:2]
+    number = first.pop(1)
+    assert len(second) == len(first) + 1
     gc.collect()
     before = sys.getrefcount(number)
     ours()(texts, return_offsets_mapping=True, padding="max_length", max_length=2000)
-    assert (sys.getrefcount(number), gc.isenabled()) == (before, True)
+    assert sys.getrefcount(number) == before
 
 
 @pytest.mark.parametrize("model", ["bert", "roberta", "t5"])

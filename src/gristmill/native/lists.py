@@ -18,7 +18,7 @@ FIRST, SECOND, PAIR = range(3)
 OBJECT, VOID = I8.as_pointer(), ir.VoidType()
 
 
-def as_lists(values: NDArray[np.int64], bounds: NDArray[np.int64], *, paired: bool = False) -> list[list[Any]]:
+def as_lists(values: NDArray[np.uint32], bounds: NDArray[np.int64], *, paired: bool = False) -> list[list[Any]]:
     """A list for each `values[bounds[i] : bounds[i + 1]]`. If `paired`, an item is a tuple of two values."""
     rows: list[Any] = [None] * (len(bounds) - 1)
     _, addresses = _numbers(MANY_NUMBERS if len(values) > FEW_NUMBERS else FEW_NUMBERS)
@@ -51,36 +51,47 @@ def _python(name: str, result: Any, *parameters: Any) -> Any:
 
 
 _new_list = _python("PyList_New", OBJECT, I64)
+_copy_list = _python("PyList_GetSlice", OBJECT, OBJECT, I64, I64)
 _new_tuple = _python("PyTuple_New", OBJECT, I64)
 _new_number = _python("PyLong_FromLongLong", OBJECT, I64)
 _new_reference = _python("Py_NewRef", OBJECT, OBJECT)
 _set_in_list = _python("PyList_SetItem", I32, OBJECT, I64, OBJECT)
 _set_in_tuple = _python("PyTuple_SetItem", I32, OBJECT, I64, OBJECT)
 _untrack = _python("PyObject_GC_UnTrack", VOID, OBJECT)
-_pause_collector = _python("PyGC_Disable", I32)
-_resume_collector = _python("PyGC_Enable", I32)
 _clear_error = _python("PyErr_Clear", VOID)
 
 
 @kernel_with_gil
 def _make_rows(rows: int, values: Any, bounds: Any, numbers: Any, pairs: Any) -> bool:
     """False if memory ran out."""
-    collects = _pause_collector()  # It would walk the new lists again and again, and they hold no cycles.
-    row = 0
-    while row < len(bounds) - 1 and _make_row(rows, row, values, bounds[row], bounds[row + 1], numbers, pairs):
-        row += 1
-    if collects:
-        _resume_collector()
-    _clear_error()
-    return row == len(bounds) - 1
+    items = 0
+    for row in range(len(bounds) - 1):
+        first, last = bounds[row], bounds[row + 1]
+        repeats = row > 0 and not len(pairs) and _same(values[bounds[row - 1] : first], values[first:last])
+        items = _copy_list(items, 0, last - first) if repeats else _new_list(last - first)
+        if items:
+            # The garbage collector would spend longer on each number than we do, and numbers make no cycles.
+            _untrack(items)
+            _set_in_list(rows, row, items)
+        if not items or not (repeats or _fill_row(items, values, first, last, numbers, pairs)):
+            _clear_error()
+            return False
+    return True
 
 
 @inlined
-def _make_row(rows: int, row: int, values: Any, first: int, last: int, numbers: Any, pairs: Any) -> bool:
-    items = _new_list(last - first)
-    if not items:
+def _same(before: Any, values: Any) -> bool:
+    """Rows of masks mostly are, and a list is copied faster than it is filled."""
+    if len(before) != len(values):
         return False
-    _set_in_list(rows, row, items)
+    differences = 0
+    for index in range(len(values)):
+        differences |= before[index] ^ values[index]
+    return differences == 0
+
+
+@inlined
+def _fill_row(items: int, values: Any, first: int, last: int, numbers: Any, pairs: Any) -> bool:
     for index in range(first, last):
         if len(pairs):
             item = _shared_pair(values[2 * index], values[2 * index + 1], numbers, pairs)
@@ -113,5 +124,5 @@ def _pair(first: int, second: int) -> Any:
     if pair:
         _set_in_tuple(pair, 0, first)
         _set_in_tuple(pair, 1, second)
-        _untrack(pair)  # As the collector would, on finding only numbers in it.
+        _untrack(pair)
     return pair

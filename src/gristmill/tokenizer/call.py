@@ -87,7 +87,7 @@ class Call:
                     column = torch().as_tensor(column, device=self.encoder.device)
                 outputs[name] = column if options.tensors else column.tolist()
             elif not options.tensors:
-                rows = as_lists(self.flat(name), bounds, paired=name == OFFSETS)
+                rows = as_lists(self.flat(name, np.uint32), bounds, paired=name == OFFSETS)
                 outputs[name] = rows[0] if is_flat else rows
             elif width == RAGGED:
                 values = self.flat(name).reshape(-1, 2) if name == OFFSETS else self.flat(name)
