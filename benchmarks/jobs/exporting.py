@@ -65,12 +65,6 @@ def as_polars(ds):
     return polars.from_arrow(ds.to_arrow(), rechunk=False)
 
 
-def with_duckdb(table, path):
-    import duckdb
-
-    duckdb.sql(f"copy (from rows) to '{path}'", connection=duckdb.connect().register("rows", table))
-
-
 def with_pyarrow(table, path):
     import pyarrow.parquet as pq
 
@@ -90,8 +84,7 @@ def job(name, folder, file, digest, peers):
     return Job(name, ours, {peer: made(*steps) for peer, steps in peers.items()}, build, warm_up=False)
 
 
-DUCKDB = (lambda ds: ds.to_arrow(), with_duckdb)
-JSON_PEERS = {"polars": (as_polars, lambda frame, path: frame.write_ndjson(path)), "duckdb": DUCKDB}
+JSON_PEERS = {"polars": (as_polars, lambda frame, path: frame.write_ndjson(path))}
 PARQUET_PEERS = {
     "pyarrow": (lambda ds: ds.to_arrow(), with_pyarrow),
     "polars": (as_polars, lambda frame, path: frame.write_parquet(path)),

@@ -70,10 +70,10 @@ def test_a_word_with_a_space_is_refused(tmp_path):
 
 
 def test_cntk_text_has_the_documented_form(tmp_path):
-    flowers = store({"sepal size": nest(np.array([[1.5, 2], [3, 1e-7]])), "kind": ["b", "a"], "ok": [None, True]})
+    flowers = store({"sepal size": nest(np.array([[1.5, 2], [3, 1e-7]])), "label": ["b", "a"], "ok": [None, True]})
     assert flowers.export(tmp_path / "a.ctf").read_text().splitlines() == [
-        "|sepal_size 1.5 2 |kind 1:1",
-        "|sepal_size 3 1e-7 |kind 0:1 |ok 1",
+        "|sepal_size 1.5 2 |label 1:1",
+        "|sepal_size 3 1e-7 |label 0:1 |ok 1",
     ]
     tokens = store({"label": [5, -6], "input_ids": [[7, 8], []]}, cuts=[1])
     assert tokens.export(tmp_path / "b.ctf").read_text().splitlines() == [
@@ -109,6 +109,7 @@ def test_cntks_own_files_survive_the_trip(shared, tmp_path):
         ({"x": [[1], [2, None]]}, "a.ctf", r"Row 1 .* missing"),
         ({"x": [[1], []]}, "a.ctf", r"Row 1 .* no sample"),
         ({"x": [b"", b""]}, "a.ctf", "'x' holds binary"),
+        ({"n": [1, 2], "text": ["Free", "text"]}, "a.ctf", "'text' holds string"),
         ({"a b": [1, 2], "a_b": [1, 2]}, "a.ctf", "Two columns"),
         ({"x": [1, None]}, "a.npy", r"Row 1 .* missing"),
         ({"x": ["a", "b"]}, "a.npy", "'x' holds string"),

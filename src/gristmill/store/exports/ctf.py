@@ -15,7 +15,7 @@ from gristmill.native.indexing import Ints, edges_of, expand
 from gristmill.store.exports.job import Job, Piece
 from gristmill.store.exports.texts import TEXT, bytes_of, joined, joined_integers, joined_lists, offsets_of
 from gristmill.store.refusing import refuse_row
-from gristmill.store.tokens import IDS
+from gristmill.store.tokens import IDS, LABELS
 
 MOST_CLASSES = 100_000
 NOT_IN_A_NAME = re.compile(r"[\x00-\x20|]|^#|^$")
@@ -61,7 +61,7 @@ class _Stream:
             self._spell = _sparse
         elif field.name == IDS and types.is_integer(kind):
             self._spell = _one_hot
-        elif types.is_large_string(kind) and len(classes := job.classes(field.name)) <= MOST_CLASSES:
+        elif types.is_large_string(kind) and (classes := _classes(job, field.name)) is not None:
             known = pa.array(classes, TEXT)
             self._spell = lambda samples: _one_hot(pc.index_in(samples, known))
         else:
@@ -71,7 +71,8 @@ class _Stream:
             if not (is_number(kind) or types.is_boolean(kind)):
                 raise GristmillError(
                     f"CNTK text holds numbers, arrays of one shape, up to {MOST_CLASSES:,} classes and sequences of "
-                    f"these, but {field.name!r} holds {type_name(field.type)}. Leave it out with columns= (--columns)."
+                    f"these, but {field.name!r} holds {type_name(field.type)}. List the columns to write, classes "
+                    "among them, with columns= (--columns)."
                 )
 
     def samples(self, piece: Piece) -> tuple[pa.Array, Ints]:
@@ -90,6 +91,13 @@ class _Stream:
             problem = f"has a missing or infinite number in the column {self._column!r}, which CNTK text cannot hold"
             refuse_row(self._job.view, row, problem, "Replace it with .map, or .filter it out.")
         return joined(f" |{self.name} ", texts), np.diff(offsets)
+
+
+def _classes(job: Job, column: str) -> list[Any] | None:
+    """None for free text, of which class numbers would keep nothing."""
+    classes = job.classes(column)
+    meant = job.chosen is not None or column in LABELS or 2 * len(classes) <= len(job.view.whole())
+    return classes if meant and len(classes) <= MOST_CLASSES else None
 
 
 def _one_hot(samples: pa.Array) -> pa.Array:
