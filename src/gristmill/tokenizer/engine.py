@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 import threading
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from gristmill.errors import GristmillError
 from gristmill.native.strings import Spans
-from gristmill.native.threads import parallel_map
+from gristmill.native.threads import cpu_count, parallel_map
 from gristmill.tokenizer.arrays import Ids
 from gristmill.tokenizer.cache import FEWEST_SLOTS, MOST_SLOTS, grown, new_cache, slot_count
 from gristmill.tokenizer.cutting import end_of_task
@@ -38,7 +37,7 @@ class Engine:
         self._kernel, self._dtype = loop, dtype
         self._loop = self._bind_loop
         self._cache, self._refused, self._units = new_cache(FEWEST_SLOTS), 0, 0
-        self._spares: collections.deque[Workspace] = collections.deque(maxlen=4 * (os.cpu_count() or 1))
+        self._spares: collections.deque[Workspace] = collections.deque(maxlen=4 * cpu_count())
 
     def encode(self, texts: Texts, limit: int, frame: Frame) -> RaggedIds:
         """For each text: `frame[0]`, its first `limit` ids (all, for NO_LIMIT), and `frame[1]`."""
