@@ -38,7 +38,7 @@ class Slabs:
                 slab = spare.pop()  # The last one to come back is the likeliest to be in the cache.
             except IndexError:
                 fresh = np.empty(capacity + ALIGNMENT, np.uint8)
-                slab = (ctypes.c_char * capacity).from_buffer(fresh, -fresh.ctypes.data % ALIGNMENT)
+                slab = (ctypes.c_char * capacity).from_buffer(fresh.data, -fresh.ctypes.data % ALIGNMENT)
             # The slab is no NumPy array, so every view of the lease, and every tensor over one, keeps the lease alive.
             lease: Array = np.ndarray(shape, dtype, slab)
             slab.watch = weakref.ref(lease, lambda _: spare.append(slab))

@@ -82,7 +82,7 @@ def _most_classes(name: str) -> int:
     return MOST_LABELS if name in LABELS else MOST_CLASSES
 
 
-def _classes(name: str, column: pa.ChunkedArray) -> dict[Any, int] | None:
+def _classes(name: str, column: pa.ChunkedArray) -> Any:
     values = pc.list_flatten(column) if is_list(column.type) else column
     if values.nbytes > LONGEST_CLASS * len(values) + LONGEST_CLASS * MOST_CLASSES:
         return None
