@@ -48,9 +48,9 @@ def labelled(texts):
 
 @made_once
 def prose(path):
-    """A name that starts with "head" gets only the first tenth, and "few" ten rows."""
+    """A name that starts with "few" gets ten rows."""
     texts = corpus.documents("prose")
-    save(labelled(texts[: {"head": len(texts) // 10, "few": 10}.get(path.name.split(".")[0])]), path)
+    save(labelled(texts[:10] if path.name.startswith("few") else texts), path)
 
 
 @made_once

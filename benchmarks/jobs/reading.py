@@ -15,8 +15,6 @@ from benchmarks import corpus, slow_share, tables
 from benchmarks.harness import Job
 from benchmarks.jobs import tokenizing
 
-ROWS_COMPARED = 150  # Of peers that do a share of the job.
-SHARE_OF_TINY_FILES = 3000
 SLOW_FILES, SHARE_OF_SLOW_FILES = 10_000, 100
 
 
@@ -35,12 +33,11 @@ def build(run, source, few, tokenize=True, **options):
 
 
 def digest(chunks):
-    """Of the ids of the first rows, and of all."""
-    first, everything = None, 0
+    values = lengths = 0
     for ids in chunks:
-        first = first or zlib.crc32(np.asarray(ids[:ROWS_COMPARED].flatten(), np.int64))
-        everything = zlib.crc32(np.asarray(ids.flatten(), np.int64), everything)
-    return {"first": first, "all": everything}
+        values = zlib.crc32(np.asarray(ids.flatten(), np.int64), values)
+        lengths = zlib.crc32(np.asarray(ids.value_lengths(), np.int64), lengths)
+    return values, lengths
 
 
 def ids_of(dataset):
@@ -49,10 +46,6 @@ def ids_of(dataset):
 
 def ragged(values, offsets):
     return digest([pa.LargeListArray.from_arrays(offsets, values)])
-
-
-def agree(ours, theirs):
-    return theirs.items() <= ours.items()
 
 
 def files_in(folder):
@@ -78,7 +71,7 @@ def with_datasets(run, kind, files, few, **options):
     to_dataset(few, None)
     with run:
         mapped = to_dataset(files, os.cpu_count())
-    return {"first": digest([mapped.data["input_ids"].combine_chunks()])["first"]}
+    return digest(mapped.data["input_ids"].chunks)
 
 
 def tiny_ours(count, run):
@@ -94,9 +87,8 @@ def tiny_nanotoken(count, run):
 
 
 def tiny_datasets(count, run):
-    run.share = SHARE_OF_TINY_FILES / count
-    files = files_in(corpus.tiny_files(count))
-    return with_datasets(run, "text", files[:SHARE_OF_TINY_FILES], files[-10:], sample_by="document")
+    files, few = files_in(corpus.tiny_files(count)), files_in(corpus.tiny_files(10))
+    return with_datasets(run, "text", files, few, sample_by="document")
 
 
 def rerun_ours(count, run):
@@ -153,9 +145,8 @@ def table_arrow_and_text(suffix, run):
 
 
 def table_datasets(suffix, run):
-    whole, head, few = (tables.prose(f"{part}.{suffix}") for part in ("all", "head", "few"))
-    run.share = head.stat().st_size / whole.stat().st_size
-    return with_datasets(run, suffix if suffix in ("csv", "parquet") else "json", str(head), str(few))
+    whole, few = (str(tables.prose(f"{part}.{suffix}")) for part in ("all", "few"))
+    return with_datasets(run, suffix if suffix in ("csv", "parquet") else "json", whole, few)
 
 
 def total(columns):
@@ -218,10 +209,8 @@ def tiny_job(name, count, ours, peers, **options):
 
 def table_job(suffix):
     peers = {"PyArrow + our plain text": table_arrow_and_text, "datasets": table_datasets}
-    inputs = [partial(tables.prose, f"{part}.{suffix}") for part in ("all", "head", "few")]
-    return job(
-        f"table/{suffix}", table_ours, peers, suffix, *inputs, agree=agree, amount=partial(corpus.megabytes, "prose")
-    )
+    inputs = [partial(tables.prose, f"{part}.{suffix}") for part in ("all", "few")]
+    return job(f"table/{suffix}", table_ours, peers, suffix, *inputs, amount=partial(corpus.megabytes, "prose"))
 
 
 def numbers_job(name, source, as_csv):
@@ -243,7 +232,7 @@ def small_tables_job(suffix):
 
 
 JOBS = [
-    tiny_job("tiny/60000", 60_000, tiny_ours, {"nanotoken": tiny_nanotoken, "datasets": tiny_datasets}, agree=agree),
+    tiny_job("tiny/60000", 60_000, tiny_ours, {"nanotoken": tiny_nanotoken, "datasets": tiny_datasets}),
     tiny_job("tiny/1500000", 1_500_000, tiny_ours, {}, memory=True),
     tiny_job("rerun", 1_500_000, rerun_ours, {"scandir and stat": rerun_walk}),
     Job(

@@ -50,7 +50,7 @@ def members_of(archive: File) -> Iterator[Member]:
             tar.members.clear()  # type: ignore[attr-defined]  # It would keep an object for each of millions.
             if not entry.isdir():
                 yield Member(_tidy(entry.name), entry.size, partial(_open_tarred, tar, entry))
-        if tar.fileobj.tell() < tar.offset + tarfile.BLOCKSIZE:  # type: ignore[union-attr]
+        if tar.fileobj.tell() < tar.offset + tarfile.BLOCKSIZE:
             raise EOFError("it is cut short")
 
 

@@ -8,7 +8,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +41,7 @@ class UnclearStartError(GristmillError):
 
 # What a damaged file makes its library raise.
 DAMAGE: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, pa.ArrowException, UnclearStartError)
-DAMAGE += (lzma.LZMAError, zlib.error, isal_zlib.error, zipfile.BadZipFile, tarfile.TarError)
+DAMAGE += (lzma.LZMAError, zlib.error, zipfile.BadZipFile, tarfile.TarError, cast(type[Exception], isal_zlib.error))
 
 
 class Format(ABC):

@@ -141,7 +141,7 @@ class Csv(TableFormat, RecordFormat):
             alike[reading, self.declared(name), UNNAMED in found, alone].append((name, cells))
         if given:
             raise GuessFailedError
-        columns = {}
+        columns: dict[str, pa.Array] = {}
         for (reading, declared, left_out, _), group in alike.items():
             names, parts = zip(*group, strict=True)
             converted = self._converted(pa.concat_arrays(parts) if len(parts) > 1 else parts[0], reading, declared)

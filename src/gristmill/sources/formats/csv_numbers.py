@@ -147,7 +147,7 @@ def _number(data: Bytes, start: int, stop: int, mark: int, separator: int) -> in
         found, group_from, at = DRESSED, digits, at + gap
     if (digits > 1 and data[first] == ZERO) or digits > 19:
         return 0
-    exact = value <= np.uint64(1 << 53)
+    exact = bool(value <= np.uint64(1 << 53))
     if at == stop:
         sound = digits > 0 and (lead != PLUS or digits <= 3) and value < np.uint64(1 << 63)
         return found | WHOLE | REAL * exact if sound else 0

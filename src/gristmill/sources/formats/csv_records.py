@@ -205,7 +205,7 @@ def _copy_quoted(data: Bytes, at: int, stop: int, dialect: Dialect, text: Bytes,
     escape = dialect.quote if dialect.escape == NONE else dialect.escape
     while True:
         found = find_any(data, at, stop, dialect.quote, escape, escape)
-        filled = append_bytes(text, filled, data, at, found)
+        filled = int(append_bytes(text, filled, data, at, found))
         skipped = _escapes(data, found, dialect)
         if not skipped and data[found] == dialect.quote:
             return filled

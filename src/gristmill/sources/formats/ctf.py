@@ -5,7 +5,7 @@ A stream with several samples in any sequence is a list of samples. Sparse sampl
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -229,7 +229,7 @@ def _scanned(data: Bytes) -> tuple[Scanned, list[str]]:
     line_count, samples, streams = ctf_scan.scan(data, out)
     values = out.sample_ends[samples] + 1
     lengths = line_count, line_count, samples, samples, samples, samples + 1, values, values, streams
-    out = Scanned(*(array[:length] for array, length in zip(out, lengths, strict=True)))
+    out = Scanned(*(array[:length] for array, length in zip(cast(tuple[Any, ...], out), lengths, strict=True)))
     return out, [data[start:stop].tobytes().decode(errors="replace") for start, stop, _ in out.streams]
 
 

@@ -47,7 +47,7 @@ class _MapParser(Parser):
         rows = lines.text_rows(data, "line", pa.array([name], pa.large_string()))
         found, kept = [], []
         for row, line in enumerate(rows.table["text"].to_pylist()):
-            *_, path, label = ["", *line.strip().split("\t")]
+            path, label = f"\t{line.strip()}".split("\t")[-2:]
             if path and label.strip().isdecimal():
                 path, _, member = path.replace("\\", "/").partition(".zip@/")
                 path = posixpath.join(self._folder, path.removeprefix(f"{MAP_FOLDER}/")) + ".zip" * bool(member)

@@ -73,7 +73,7 @@ class Npy(TableFormat):
         yield from numbered((self._table({n: a.rows(*span) for n, a in arrays.items()}) for span in spans), name)
 
     def _table(self, arrays: Mapping[str, Any]) -> pa.Table:
-        columns = {}
+        columns: dict[str, Any] = {}
         for name, array in arrays.items():
             columns |= {field: array[field] for field in array.dtype.names} if array.dtype.names else {name: array}
         return Converter().from_columns(columns)
