@@ -233,6 +233,7 @@ def small_tables_job(suffix):
 
 JOBS = [
     tiny_job("tiny/60000", 60_000, tiny_ours, {"nanotoken": tiny_nanotoken, "datasets": tiny_datasets}),
+    tiny_job("tiny/300000", 300_000, tiny_ours, {}),
     tiny_job("tiny/1500000", 1_500_000, tiny_ours, {}, memory=True),
     tiny_job("rerun", 1_500_000, rerun_ours, {"scandir and stat": rerun_walk}),
     Job(
