@@ -15,19 +15,10 @@ from benchmarks.jobs.tokenizing import MODELS
 BATCH = 1000  # What `datasets.map` hands a tokenizer.
 PADDED = {"padding": "max_length", "truncation": True}
 WINDOWS = {"max_length": 128, "stride": 32, "truncation": True, "return_overflowing_tokens": True}
-ANSWERING = {**WINDOWS, **PADDED, "max_length": 384, "stride": 128, "truncation": "only_second"}
 CASES = {
     "pairs": (lambda texts: (texts, texts[::-1]), {**PADDED, "max_length": 256}),
     "stride": (lambda texts: (texts,), {**PADDED, **WINDOWS}),
     "offsets": (lambda texts: (texts,), {**PADDED, "max_length": 256, "return_offsets_mapping": True}),
-    "questions": (
-        lambda texts: ([text[:60] for text in texts[::-1]], texts),
-        {**ANSWERING, "return_offsets_mapping": True},
-    ),
-    "words": (
-        lambda texts: ([text.split()[:40] for text in texts],),
-        {**PADDED, "max_length": 64, "is_split_into_words": True},
-    ),
 }
 DOCUMENTS, PEER_DOCUMENTS = 10_000, 2000
 SAMPLE = DATA / "prose-sample.txt"

@@ -25,6 +25,20 @@ def test_offsets_and_words_are_exact_on_tricky_texts(name):
     assert_same_places(ours, texts[:1000], pa.array(texts[:1000]))
 
 
+@pytest.mark.parametrize(
+    ("name", "most_left"), [("gpt2", 0), ("roberta", 0.3), ("smollm2", 0.5), ("qwen2", 0.8), ("o200k-added", 0.8)]
+)
+def test_byte_level_offsets_are_exact_whole_and_truncated(name, most_left):
+    ours = VARIANTS[name]()
+    texts, library = tricky_texts(ours, 2000, most_atoms=12), library_of(ours)
+    for given, options in (texts, {}), (pa.array(texts), {"max_length": 5}):
+        inputs = ours(given, return_offsets_mapping=True, **options)
+        if options:
+            library.enable_truncation(**options)
+        assert inputs["offset_mapping"] == [row.offsets for row in library.encode_batch(texts)]
+        assert inputs._call._unsure.mean() <= most_left
+
+
 def test_offsets_are_exact_around_each_code_point():
     points = [*range(0x3500), *range(0xAC00, 0xAD00), *range(0xF900, 0x10000), *range(0x1D100, 0x1D200)]
     texts = ["".join(pair) for pair in itertools.product(("", "ab"), map(chr, points))]
@@ -42,3 +56,4 @@ def test_added_tokens_that_look_like_others():
 def test_a_lone_surrogate_counts_as_one_character():
     inputs = load(BERT)("a\ud800b \udc00 c", return_offsets_mapping=True, add_special_tokens=False)
     assert inputs["offset_mapping"] == [(0, 3), (6, 7)]
+    assert load(BERT).tokenize("a\ud800b") == ["ab"]

@@ -100,10 +100,12 @@ def test_the_odd_token_of_a_pair_goes_to_the_longer_text_however_long_both_are(b
 @pytest.mark.parametrize("tensors", [None, "np"])
 def test_a_batch_that_takes_several_threads(tensors):
     draw = random.Random(0)
-    texts = sentences(draw, 2500, 3), sentences(draw, 2500, 40)
+    texts = sentences(draw, 1500, 3), sentences(draw, 1500, 40)
     options = {"max_length": 64, "truncation": "only_second", "padding": "max_length", "stride": 8}
     options |= {"return_overflowing_tokens": True, "return_offsets_mapping": True, "return_tensors": tensors}
-    assert plain(ours()(*texts, **options)) == plain(theirs()(*texts, **options))
+    got, wanted = ours()(*texts, **options), theirs()(*texts, **options)
+    assert plain(got) == plain(wanted)
+    assert all(got.tokens(row) == wanted.tokens(row) for row in (*range(300), -1, 5))
 
 
 def test_the_call_that_transformers_5_broke_pads_and_truncates():

@@ -6,7 +6,8 @@ So the engine and its cache need to know nothing of offsets. A text that the wal
 
 # mypy: disable-error-code="no-any-return"
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,7 @@ TOKENS_PER_TASK = 1 << 16
 
 
 class Spelling(NamedTuple):
+    items: Integers  # See bert_text.
     sizes: Integers  # By id, the characters of the token, or UNSURE.
     prefix: int  # The characters that mark a token as continuing a word.
     unknown: int
@@ -34,7 +36,7 @@ class Spelling(NamedTuple):
 
 class Alignment(NamedTuple):
     offsets: Positions  # The first character of each token, and the one after its last.
-    words: Positions
+    words: Positions  # Only `align_words` knows these.
     unsure: Bytes  # By text.
 
 
@@ -56,43 +58,31 @@ def learn_spelling(definition: Definition, items: Integers, size: int) -> Spelli
     if model.unk_token.isalnum():
         sizes[unknown] = UNSURE
     spelt = points_of(model.unk_token if is_added else "").copy()
-    return Spelling(sizes, len(model.continuing_subword_prefix), unknown, spelt)
+    return Spelling(items, sizes, len(model.continuing_subword_prefix), unknown, spelt)
 
 
-def align(items: Integers, spelling: Spelling, spans: Spans, ids: RaggedIds) -> Alignment:
+def align(walk: Callable[..., None], spelling: Any, spans: Spans, ids: RaggedIds) -> Alignment:
     """`ids` has the first tokens of each text, or all of them, and no special tokens."""
     tokens = len(ids.values)
     found = Alignment(np.empty(2 * tokens, np.uint32), np.empty(tokens, np.uint32), np.empty(len(spans), np.bool_))
     firsts = [0, *np.searchsorted(ids.offsets, range(TOKENS_PER_TASK, tokens, TOKENS_PER_TASK)).tolist(), len(spans)]
     parallel_map(
-        lambda task: _align_rows(
-            items, spelling, spans, firsts[task], firsts[task + 1], ids.values, ids.offsets, found
-        ),
-        len(firsts) - 1,
+        lambda task: walk(spelling, spans, *firsts[task : task + 2], ids.values, ids.offsets, found), len(firsts) - 1
     )
     return found
 
 
 @kernel
-def _align_rows(
-    items: Integers,
-    spelling: Spelling,
-    spans: Spans,
-    first: int,
-    last: int,
-    ids: Ids,
-    bounds: Integers,
-    found: Alignment,
+def align_words(
+    spelling: Spelling, spans: Spans, first: int, last: int, ids: Ids, bounds: Integers, found: Alignment
 ) -> None:
     for row in range(first, last):
-        found.unsure[row] = not _align_row(items, spelling, spans, row, ids, bounds[row], bounds[row + 1], found)
+        found.unsure[row] = not _align_row(spelling, spans, row, ids, bounds[row], bounds[row + 1], found)
 
 
 @inlined
-def _align_row(
-    items: Integers, spelling: Spelling, spans: Spans, row: int, ids: Ids, first: int, last: int, found: Alignment
-) -> bool:
-    length = spans[row, LENGTH]
+def _align_row(spelling: Spelling, spans: Spans, row: int, ids: Ids, first: int, last: int, found: Alignment) -> bool:
+    items, length = spelling.items, spans[row, LENGTH]
     position = character = 0  # In code units, and in characters.
     spare = 0  # Letters that the last character became and no token has taken.
     word, in_word = -1, False
@@ -103,7 +93,7 @@ def _align_row(
             return False
         kind = LETTERS
         while not spare and position < length:
-            point, after = _point_at(spans, row, position)
+            point, after = point_at(spans, row, position)
             kind = kind_of(items[uint64(point)])
             if not DELETED <= kind <= SPACE:
                 break
@@ -114,14 +104,14 @@ def _align_row(
             if token_id == spelling.unknown and not _spells(spans, row, position, spelling.unknown_points):
                 size = 1
             for _ in range(size):
-                position = _point_at(spans, row, position)[1] if position < length else position
+                position = point_at(spans, row, position)[1] if position < length else position
             character += size
             end, in_word = character, False
         else:
             spare -= WHOLE_WORD if token_id == spelling.unknown else size - spelling.prefix * in_word
             end, in_word = character, True
             while spare < 0 and position < length:
-                point, after = _point_at(spans, row, position)
+                point, after = point_at(spans, row, position)
                 item = items[uint64(point)]
                 if item > POINT_MASK:  # Not a plain letter.
                     if kind_of(item) >= SPACE:
@@ -154,14 +144,14 @@ def _spells(spans: Spans, row: int, position: int, points: Integers) -> bool:
     for index in range(len(points)):
         if position == spans[row, LENGTH]:
             return False
-        point, position = _point_at(spans, row, position)
+        point, position = point_at(spans, row, position)
         if point != points[index]:
             return False
     return len(points) > 0
 
 
 @inlined
-def _point_at(spans: Spans, row: int, position: int) -> tuple[int, int]:
+def point_at(spans: Spans, row: int, position: int) -> tuple[int, int]:
     """The code point that the engine saw there, and where the next begins."""
     point = code_unit(spans, row, position)
     if point < 0x80:

@@ -21,7 +21,7 @@ from gristmill.tokenizer.template import IDS, NOBODY, OFFSETS, PADDING, SIDES, W
 from gristmill.tokenizer.windows import LOST, NO_WINDOWS, RAGGED, SAMPLE, STRATEGIES
 
 # The library holds about a hundred bytes for each token that it has encoded.
-LIBRARY_SAMPLES = 1024
+LIBRARY_SAMPLES, NEIGHBOURS = 1024, 64
 
 
 def start_call(encoder: Encoder, sides: list[Side], plan: Plan) -> AbstractContextManager["Call"]:
@@ -100,7 +100,8 @@ class Call:
     def labels(self, name: str, row: int) -> list[int | None]:
         """The WORDS or the SIDES of a row's tokens."""
         row = range(len(self.samples))[row]
-        if name == WORDS and not self.plan.options.is_split and self._unsure[self.samples[row]]:
+        is_found = name != WORDS or self.plan.options.is_split
+        if not is_found and (not self.encoder.finds_words or self._unsure[self.samples[row]]):
             return list(self.encoding(row).word_ids)
         flat = self._flat_words if name == WORDS else self._flat_sides
         start, end = self.layout.bounds[row : row + 2]
@@ -148,15 +149,17 @@ class Call:
                 output[ends[row] : ends[row + 1]] = [end for span in encoding.offsets for end in span]
 
     def encoding(self, row: int) -> tokenizers.Encoding:
-        """The library's own account of a row. A sample's rows are mostly asked for together."""
+        """The library's own account of a row. Rows are mostly asked for in order, so its neighbours come with it."""
         row = range(len(self.samples))[row]
-        sample, known = self._last_encoded
-        if sample != self.samples[row]:
-            sample = self.samples[row]
-            self._last_encoded = sample, known = sample, self._encodings(np.array([sample]))
-        return known[row - int(np.searchsorted(self.samples, sample))]
+        first_row, known = self._last_encoded
+        if not 0 <= row - first_row < len(known):
+            first = self.samples[row] // NEIGHBOURS * NEIGHBOURS
+            known = self._encodings(np.arange(first, min(first + NEIGHBOURS, self.sides[0].size)))
+            first_row = int(np.searchsorted(self.samples, first))
+            self._last_encoded = first_row, known
+        return known[row - first_row]
 
-    _last_encoded: tuple[int, list[tokenizers.Encoding]] = -1, []
+    _last_encoded: tuple[int, list[tokenizers.Encoding]] = 0, []
 
     @functools.cached_property
     def encodings(self) -> list[tokenizers.Encoding]:

@@ -11,13 +11,15 @@ import numpy as np
 import tokenizers
 import xxhash
 
-from gristmill.tokenizer.aligning import Alignment, Spelling, align, learn_spelling
+from gristmill.tokenizer.aligning import Alignment, align, align_words, learn_spelling
+from gristmill.tokenizer.aligning_bytes import align_bytes, learn_byte_spelling
 from gristmill.tokenizer.arrays import Ids
 from gristmill.tokenizer.cuda import check_gpu, wordpiece_of
 from gristmill.tokenizer.cutting import NO_LIMIT
 from gristmill.tokenizer.definition import ROLES, Definition
 from gristmill.tokenizer.families import settings_of
 from gristmill.tokenizer.library import LibraryEngine
+from gristmill.tokenizer.models.bpe import BytePairs
 from gristmill.tokenizer.options import Options, options_of
 from gristmill.tokenizer.preparing import prepare
 from gristmill.tokenizer.probing import remembered
@@ -123,15 +125,23 @@ class Encoder:
 
     def align(self, texts: Texts, ids: RaggedIds) -> Alignment | None:
         """None if only `tokenizers` can."""
-        return None if self._items is None else align(self._items, self._spelling, texts.spans, ids)
+        walk, spelling = self._aligner
+        return None if spelling is None else align(walk, spelling, texts.spans, ids)
+
+    @property
+    def finds_words(self) -> bool:
+        """Whether an alignment has word numbers too."""
+        return wordpiece_of(self.engine) is not None
 
     @functools.cached_property
-    def _items(self) -> Any:
-        return getattr(wordpiece_of(self.engine), "items", None)
-
-    @functools.cached_property
-    def _spelling(self) -> Spelling:
-        return remembered(learn_spelling, self.definition, self._items, self.facts.size, key=self.fingerprint)
+    def _aligner(self) -> tuple[Any, Any]:
+        definition, size, key = self.definition, self.facts.size, self.fingerprint
+        if wordpiece := wordpiece_of(self.engine):
+            return align_words, remembered(learn_spelling, definition, wordpiece.items, size, key=key)
+        model = getattr(getattr(self.engine, "tables", None), "model", None)
+        if isinstance(model, BytePairs):
+            return align_bytes, remembered(learn_byte_spelling, definition, model, size, key=key)
+        return None, None
 
     @contextlib.contextmanager
     def library(self) -> Iterator[tokenizers.Tokenizer]:

@@ -1,5 +1,6 @@
 """The public tokenizer."""
 
+import contextlib
 import json
 import os
 from typing import Any, Self
@@ -234,6 +235,10 @@ class Tokenizer:
         return self(text, text_pair, **options)[IDS]
 
     def tokenize(self, text: Any, pair: Any = None, add_special_tokens: bool = False, **options: Any) -> list[str]:
+        if isinstance(text, str) and pair is None and not options:
+            with self._encoder.library() as library, contextlib.suppress(TypeError):  # For a lone surrogate.
+                library.no_truncation()
+                return list(library.encode(text, add_special_tokens=add_special_tokens).tokens)
         return self(text, pair, add_special_tokens=add_special_tokens, **options).tokens()
 
     def decode(

@@ -1,0 +1,89 @@
+"""Where byte-level tokens lie in their text: each takes as many bytes as it has characters.
+
+Left to `tokenizers` are texts that normalizing may change, that hold a byte without a token, or an added token that
+takes spaces with it.
+"""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gristmill.native.jit import inlined, kernel
+from gristmill.native.strings import LENGTH, Spans
+from gristmill.tokenizer.aligning import UNSURE, Alignment, point_at
+from gristmill.tokenizer.arrays import Bytes, Ids, Integers, uint64
+from gristmill.tokenizer.definition import Definition
+from gristmill.tokenizer.model import CUT_POINTS
+from gristmill.tokenizer.models import nfc
+from gristmill.tokenizer.models.bpe import ALPHABET, BytePairs
+from gristmill.tokenizer.utf8 import POINT_COUNT
+
+SPACE = ALPHABET[ord(" ")]
+# The columns of `ByteSpelling.tokens`: the bytes, or UNSURE, and the spaces at each end that offsets leave out.
+SIZE, LEADING, TRAILING = range(3)
+
+
+class ByteSpelling(NamedTuple):
+    tokens: Integers
+    is_doubtful: Bytes  # By code point.
+
+
+def learn_byte_spelling(definition: Definition, model: BytePairs, size: int) -> ByteSpelling | None:
+    """None if offsets depend on where a text or a window begins."""
+    spec = json.loads(definition.library_tokenizer().to_str())
+    processor = spec["post_processor"] or {}
+    trimmers = [step for step in processor.get("processors", [processor]) if step.get("trim_offsets")]
+    if model.adds_space or len(trimmers) > 1 or any(step["add_prefix_space"] for step in trimmers):
+        return None
+    vocabulary, tokens = spec["model"]["vocab"], np.zeros((size, 3), np.int32)
+    ends = [(len(it), len(it) - len(it.lstrip(SPACE)), len(it) - len(it.rstrip(SPACE))) for it in vocabulary]
+    tokens[[*vocabulary.values()]] = np.array(ends) * [1, len(trimmers), len(trimmers)]
+    for added in spec["added_tokens"]:
+        content = added["content"]
+        is_plain = content.isascii() and content == content.strip() and not (added["lstrip"] or added["rstrip"])
+        tokens[added["id"]] = len(content) if is_plain else UNSURE, 0, 0
+    return ByteSpelling(tokens, _doubtful_points(vocabulary, model.composition if spec["normalizer"] else None))
+
+
+def _doubtful_points(vocabulary: dict[str, int], composition: Any) -> Bytes:
+    lacks = np.array([character not in vocabulary for character in ALPHABET])
+    is_doubtful = np.full(POINT_COUNT, lacks[0x80:0xC0].any() or lacks[0xC2:0xF0].any())
+    is_doubtful[:0x80] = lacks[:0x80]
+    is_doubtful[CUT_POINTS:] |= lacks[0xF0:0xF5].any() or composition is not None
+    if composition is not None:
+        cuts = np.full(CUT_POINTS, 0xFF, np.uint8)
+        nfc.forbid_cuts(cuts, composition)
+        is_doubtful[:CUT_POINTS] |= cuts == 0  # The others change only if one of these follows.
+    return is_doubtful
+
+
+@kernel
+def align_bytes(
+    spelling: ByteSpelling, spans: Spans, first: int, last: int, ids: Ids, bounds: Integers, found: Alignment
+) -> None:
+    for row in range(first, last):
+        found.unsure[row] = not _align_row(spelling, spans, row, ids, bounds[row], bounds[row + 1], found.offsets)
+
+
+@inlined
+def _align_row(spelling: ByteSpelling, spans: Spans, row: int, ids: Ids, first: int, last: int, offsets: Any) -> bool:
+    length = spans[row, LENGTH]
+    position = character = 0  # In code units, and in characters.
+    spare = 0  # Bytes of the last character that no token has taken.
+    for token in range(first, last):
+        facts = spelling.tokens[uint64(ids[uint64(token)])]
+        if facts[SIZE] == UNSURE:
+            return False
+        start = character - (spare > 0)
+        spare -= facts[SIZE]
+        while spare < 0 and position < length:
+            point, position = point_at(spans, row, position)
+            if spelling.is_doubtful[uint64(point)]:
+                return False
+            spare += 1 + (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
+            character += 1
+        start = min(start + facts[LEADING], character)
+        offsets[uint64(2 * token)], offsets[uint64(2 * token + 1)] = start, max(character - facts[TRAILING], start)
+    # Where truncation has stopped us, the next character could still have joined the last.
+    return position == length or not spelling.is_doubtful[uint64(point_at(spans, row, position)[0])]
