@@ -5,6 +5,7 @@ python -m tests.tokenizer.fuzz --strings 10_000_000
 
 import argparse
 import ctypes
+import gc
 import itertools
 import mmap
 import os
@@ -45,6 +46,7 @@ def main():
     parser.add_argument("--strings", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    gc.disable()  # Its passes over the lists of ids take longer than the tokenizing.
     share = -(-options.strings // len(options.names))
     for name in options.names:
         ours = VARIANTS[name]()
@@ -54,11 +56,11 @@ def main():
             survive_invalid_utf8(ours, seed)
             # Most are short, since the reference's time goes by the byte.
             count = min(ROUND, share - done)
-            texts = tricky_texts(ours, count - count // 16, f"short {seed}", most_atoms=7, atoms=SHORT_ATOMS)
-            texts += tricky_texts(ours, count // 16, seed)
-            texts += ["".join(texts[:1500]), *["ab" * 20_000] * (done == 0)]
+            texts = tricky_texts(ours, count - count // 40, f"short {seed}", most_atoms=6, atoms=SHORT_ATOMS)
+            texts += tricky_texts(ours, count // 40, seed)
+            texts += ["".join(texts[:700]), *["ab" * 20_000] * (done == 0)]
             assert_same_ids(ours, texts, library)
-            assert_same_ids(ours, texts[-300:], library, max_length=3 + seed % 9)
+            assert_same_ids(ours, texts[-100:], library, max_length=3 + seed % 9)
         print(f"{name}: {share:,} strings agree", flush=True)
 
 

@@ -1,6 +1,7 @@
 """Pairs of our tokenizer and the reference library's, and the texts that tell them apart."""
 
 import functools
+import itertools
 import json
 import os
 import random
@@ -15,7 +16,7 @@ from gristmill.tokenizer.engine import Engine
 from gristmill.tokenizer.probing import every_point, text_of
 
 BERT = "google-bert/bert-base-uncased"
-# Set this to try every code point, and the whole of the corpora, on every tokenizer. It takes about half an hour.
+# Set this to try every code point, and the whole of the corpora, on every tokenizer.
 EXHAUSTIVE = bool(os.environ.get("GRISTMILL_EXHAUSTIVE"))
 
 # Each of these has tripped some tokenizer, or lies on one side of a rule.
@@ -129,8 +130,9 @@ def assert_same_ids(ours, texts, library=None, max_length=None):
         wanted = [row.ids for row in library.encode_batch_fast(texts)]
         library.no_truncation()
     rows = ours.encode_batch(texts, max_length=max_length)
-    wrong = [(text, got, want) for text, got, want in zip(texts, rows.tolist(), wanted, strict=True) if got != want]
-    if wrong:
+    flat = [*itertools.chain.from_iterable(wanted)], [*map(len, wanted)]
+    if (rows.values.tolist(), np.diff(rows.offsets).tolist()) != flat:
+        wrong = [case for case in zip(texts, rows.tolist(), wanted, strict=True) if case[1] != case[2]]
         text, got, want = min(wrong, key=lambda case: len(case[0]))
         at = next((i for i, (a, b) in enumerate(zip(got, want, strict=False)) if a != b), min(len(got), len(want)))
         got, want = ([library.id_to_token(i) for i in ids[max(at - 4, 0) : at + 6]] for ids in (got, want))
