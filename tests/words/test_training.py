@@ -30,7 +30,7 @@ def usual():
 
 @pytest.mark.parametrize("sg", [0, 1])
 @pytest.mark.parametrize(
-    "options", [{"workers": 3}, {"negative": 1, "sample": 0.005}, {"negative": 12, "window": 10**12}]
+    "options", [{"workers": 2}, {"workers": 4, "negative": 7}, {"workers": 5}, {"negative": 1, "sample": 0.005}, {"negative": 12, "window": 10**12}]
 )
 def test_words_of_one_topic_come_together(sg, options):
     vectors = trained(sg=sg, epochs=8, **options)
@@ -128,13 +128,12 @@ def test_an_epoch_follows_the_gradient(sg, size):
         StoredWords(dataset._view), model.Settings(size, 3, 1, sg, negatives, 0, rate, rate, 0.75, 1, 1)
     )
     trainee.weights[:, :size] = np.random.default_rng(0).normal(0, size**-0.25, (len(trainee.weights), size))
-    before, works = trainee.weights.astype(np.float64), [trainee._idle.get() for _ in range(trainee._idle.qsize())]
-    trainee._idle.put(work := works[0])
+    before, work, layout = trainee.weights.astype(np.float64), trainee._works[-1], trainee._layout
     predictions = trainee.train_epoch(lambda _: None)
     change, loss = np.zeros_like(before), 0
     for i in range(60):
         context = [work.rows[j] for j in range(work.lows[i], work.highs[i]) if j != i]
-        target, record = len(trainee.words) + work.rows[i], i // trainee._positions * trainee._record_size
+        target, record = work.rows[i] + 1, i // layout.positions * layout.size
         outputs = [target, *(row for row in work.records[record : record + negatives] if row != target)]
         for inputs in [[word] for word in context] if sg else [context]:
             hidden = before[inputs].mean(axis=0)

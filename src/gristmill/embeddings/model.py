@@ -1,15 +1,15 @@
 """A model in training, and one epoch of it on all cores."""
 
+import contextlib
 import math
 import numbers
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gristmill.embeddings import learning
-from gristmill.embeddings.learning import SCRATCH_ROWS, STEP_POSITIONS, STEPS_AHEAD, Work
+from gristmill.embeddings.learning import SCRATCH_ROWS, STEPS_AHEAD, Work, layout_for, learner, write_records
 from gristmill.embeddings.sampling import choose_words, new_sampler
 from gristmill.embeddings.stored import StoredWords
 from gristmill.errors import GristmillError, check_choice, check_count
@@ -23,6 +23,11 @@ LARGEST_VECTOR, MOST_NEGATIVES = 10_000, 1000
 # A task is long enough to be worth a call, and short enough for threads to end together and for Ctrl-C to be quick.
 FEWEST_TASKS, SHORTEST_TASK, LONGEST_TASK = 512, 1 << 10, 1 << 16
 MOST_PAIRS_PER_TASK = 1 << 22
+ROWS_AT_ONCE = 1024
+# Updates that wait in replicas cannot see each other, so they overshoot: 16 replicas halved the analogy score.
+MOST_REPLICAS = 4
+LEAST_USES_OF_REPLICA = 64  # By one thread in one epoch.
+REPLICA_CELLS = 3 << 18
 
 
 @dataclass(frozen=True)
@@ -91,29 +96,51 @@ class Model:
         size = min(max(self.total // FEWEST_TASKS, SHORTEST_TASK), LONGEST_TASK, MOST_PAIRS_PER_TASK // pairs + 1)
         self._tasks = np.concatenate([_tasks_in(*each, size) for each in edges])
 
-        threads, width = thread_count(), -(-settings.vector_size // LANES) * LANES
-        self._matrix = new_matrix(2 * len(ids) + threads * 2 * SCRATCH_ROWS, width)
-        self._learn = learning.learner(width, bool(settings.sg))
-        self._positions = STEP_POSITIONS[bool(settings.sg)]
-        self._record_size = learning.record_size(settings.negative, self._positions)
-        self._idle: queue.SimpleQueue[Work] = queue.SimpleQueue()
+        self._copies = thread_count() if 1 < thread_count() <= MOST_REPLICAS else 0
+        self._layout = layout_for(settings.negative, bool(settings.sg), self._copies)
+        width = -(-settings.vector_size // LANES) * LANES
+        self._learn = learner(width, bool(settings.sg))
+        self._works = self._new_works(width, size, reach)
+        self._matrix = new_matrix(self._works[-1].first_row + 2 * self._works[-1].replicas + SCRATCH_ROWS, width)
+        self._idle: queue.LifoQueue[Work] = queue.LifoQueue()
+        for work in self._works:
+            self._idle.put(work)
+        inputs, rng = self.weights[::2, : settings.vector_size], np.random.default_rng(settings.seed)
+        for first in range(0, len(inputs), ROWS_AT_ONCE):
+            block = inputs[first : first + ROWS_AT_ONCE]
+            block[:] = (rng.random(block.shape, np.float32) - 0.5) * (2 / settings.vector_size)
+
+    def _new_works(self, width: int, task_size: int, reach: int) -> list[Work]:
+        threads = thread_count()
+        common = int(np.count_nonzero(self.counts >= LEAST_USES_OF_REPLICA * threads))
+        replicas = 2 * min(common, REPLICA_CELLS // width) if self._copies else 0
+        steps, works = task_size // self._layout.positions + STEPS_AHEAD + 6, []
         for thread in range(threads):
-            rows, lows, highs = np.zeros((3, size + 2 * reach + 1), np.int32)
-            records = np.zeros((size // self._positions + STEPS_AHEAD + 6) * self._record_size, np.int32)
-            scratch = 2 * len(ids) + (2 * thread + 1) * SCRATCH_ROWS  # Apart, or cores would fetch each other's.
-            self._idle.put(Work(scratch, rows, lows, highs, records, new_matrix(3, LANES).reshape(-1)))
-        inputs, rng = self._matrix[: len(ids)], np.random.default_rng(settings.seed)
-        rng.random(dtype=np.float32, out=inputs)
-        inputs -= 0.5
-        inputs *= np.where(np.arange(width) < settings.vector_size, 2 / settings.vector_size, 0).astype(np.float32)
+            # With a gap, or cores would fetch each other's rows.
+            first_row = 2 * len(self.words) + thread * (2 * replicas + 2 * SCRATCH_ROWS) + SCRATCH_ROWS
+            rows, lows, highs = np.zeros((3, task_size + 2 * reach + 1), np.int32)
+            records, meter = np.zeros(steps * self._layout.size, np.int32), new_matrix(3, LANES).reshape(-1)
+            works.append(Work(first_row, replicas, rows, lows, highs, records, meter))
+        return works
+
+    @contextlib.contextmanager
+    def _replicated(self) -> Iterator[None]:
+        size = self._works[0].replicas
+        shared = self._matrix[:size]
+        copies = [np.split(self._matrix[work.first_row :][: 2 * size], 2) for work in self._works]
+        for new, old in copies:
+            new[:] = old[:] = shared
+        yield
+        for new, old in copies:
+            shared += new - old
 
     @property
     def weights(self) -> np.ndarray:
-        """The input rows and the output rows."""
+        """Each word's input row and output row."""
         return self._matrix[: 2 * len(self.words)]
 
     def vectors(self) -> np.ndarray:
-        return self._matrix[: len(self.words), : self._settings.vector_size].copy()
+        return self.weights[::2, : self._settings.vector_size].copy()
 
     def train_epoch(self, advance: Callable[[int], None]) -> int:
         """Returns the number of predictions made. Tasks come in a new order, so that a sorted corpus does no harm."""
@@ -136,7 +163,8 @@ class Model:
                 self._idle.put(work)
             advance(stop - first)
 
-        parallel_map(run, len(tasks))
+        with self._replicated():
+            parallel_map(run, len(tasks))
         predictions, loss = results.sum(axis=0).tolist()
         self.losses.append(loss / predictions if predictions else math.nan)
         return int(predictions)
@@ -149,11 +177,10 @@ class Model:
         if bounds[0] == bounds[1]:
             return 0, 0.0
         key = seed_key(key, first)
-        learning.write_records(sampler.aliases, key, settings.negative, self._positions, self._window, work, bounds)
+        write_records(sampler.aliases, key, self._layout, self._window, work, bounds)
         meter = work.meter.reshape(-1, LANES)
         meter[MANTISSA], meter[EXPONENT] = 1, 0
-        matrix, outputs = self._matrix.reshape(-1), len(sampler.aliases)
-        predictions = self._learn(matrix, outputs, settings.negative, self._record_size, work, *bounds[:2], rates)
+        predictions = self._learn(self._matrix.reshape(-1), self._layout, work, *bounds[:2], rates)
         return predictions, -math.log(math.prod(meter[MANTISSA].tolist())) - math.log(2) * sum(meter[EXPONENT].tolist())
 
     def check_trained(self) -> None:

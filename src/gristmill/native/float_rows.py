@@ -20,6 +20,7 @@ LANES = 16
 FLOAT = ir.FloatType()
 FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(I32, LANES)
 FUSED = ("contract",)
+WRITE = 1
 MOST_SUMS = 24  # Vectors that can stay in registers.
 
 # `learn` scores two inputs. Each has half of the lanes: first those of the negatives, and then its target's.
@@ -38,6 +39,7 @@ class RowInstructions(NamedTuple):
     average: Callable[..., None]
     spread: Callable[..., None]
     learn: Callable[..., None]
+    merge: Callable[..., None]
 
 
 class _Rows:
@@ -75,8 +77,10 @@ class _Rows:
         return [[*map(I64, range(self.parts)[first : first + MOST_SUMS])] for first in range(0, self.parts, MOST_SUMS)]
 
     def fetch(self, rows: list[Any], part: Any) -> None:
+        """For writing: a line that another core holds would otherwise have to be asked for twice."""
         for row in rows:
-            self.emit.prefetch(self.builder.bitcast(self.builder.gep(row, [part]), I8.as_pointer()))
+            line = self.builder.bitcast(self.builder.gep(row, [part]), I8.as_pointer())
+            self.emit.call("llvm.prefetch.p0", ir.VoidType(), line, I32(WRITE), I32(3), I32(1))
 
     def sums_of(self, vectors: list[Any]) -> Any:
         """A vector whose lane i is the sum of `vectors[i]`, or 0 where that is None."""
@@ -190,7 +194,22 @@ def row_instructions(width: int, fetched: int) -> RowInstructions:
             for row, error in zip(updated, errors, strict=True):
                 rows.store(row, loop.index, builder.fadd(rows.load(row, loop.index), error))
 
-    return RowInstructions(*map(instruction(types.void), (average, spread, learn)))
+    def merge(emit: Emitter, matrix: Any, indices: Any, at: Any, distance: Any) -> None:
+        """`indices[at:]` has a shared row and an old copy of it, and a newer copy lies `distance` rows before that.
+
+        Add what the copy has gained to the shared row, and make all three equal. If the two are one row, do nothing.
+        """
+        rows, builder = _Rows(emit, matrix, width), emit.builder
+        shared, old = rows.listed(indices, at), rows.listed(indices, at, 1)
+        with builder.if_then(builder.icmp_unsigned("!=", shared, old)):
+            new = builder.gep(old, [builder.mul(distance, I64(-rows.parts))])
+            with cgutils.for_range(builder, I64(rows.parts)) as loop:
+                gain = builder.fsub(rows.load(new, loop.index), rows.load(old, loop.index))
+                value = builder.fadd(rows.load(shared, loop.index), gain)
+                for row in shared, old, new:
+                    rows.store(row, loop.index, value)
+
+    return RowInstructions(*map(instruction(types.void), (average, spread, learn, merge)))
 
 
 def _wanted(emit: Emitter, indices: Any, at: Any, lanes: Any, targets: Any) -> Any:
