@@ -30,7 +30,14 @@ def usual():
 
 @pytest.mark.parametrize("sg", [0, 1])
 @pytest.mark.parametrize(
-    "options", [{"workers": 2}, {"workers": 4, "negative": 7}, {"workers": 5}, {"negative": 1, "sample": 0.005}, {"negative": 12, "window": 10**12}]
+    "options",
+    [
+        {"workers": 2},
+        {"workers": 4, "negative": 7},
+        {"workers": 5},
+        {"negative": 1, "sample": 0.005},
+        {"negative": 12, "window": 10**12},
+    ],
 )
 def test_words_of_one_topic_come_together(sg, options):
     vectors = trained(sg=sg, epochs=8, **options)
