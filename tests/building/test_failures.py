@@ -1,6 +1,7 @@
 import ctypes
 import os
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
@@ -85,6 +86,14 @@ def test_a_build_in_which_everything_fails_is_an_error(calls, on_error):
     with pytest.raises(gm.BuildError, match="KeyError: 'txet'"):
         gm.from_data(["a"] * 3000).map(lambda row: calls() or row["txet"]).build(workers=0, on_error=on_error)
     assert len(calls.take()) < 200 or on_error == "skip"
+
+
+def test_one_bad_file_at_the_start_of_a_plan_does_not_stop_the_rest(tmp_path):
+    for name, text in ("a", "bad"), ("b", "1"):
+        (tmp_path / name).write_text(text)
+    pipeline = gm.plan(tmp_path, 300).extract(lambda file, rng: {"n": int(file)}, open=lambda p: Path(p).read_text())
+    with pytest.raises(gm.BuildError, match="The rest is finished"):
+        pipeline.build(workers=0)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ class Split(ABC):
     weight: int  # Its share of `Survey.weight`.
     first: int | None = 0  # Added to its rows' record numbers. None: go on from where the split before ended.
     retry_failures = True  # A file that could not be read may be readable next time, and look no different.
+    fails_by_file = False  # One bad file fails many of its rows, which says nothing about the other files.
     bulky = False  # Its rows cost little more than copying, so its shard is written past the page cache.
 
     @abstractmethod

@@ -41,7 +41,9 @@ def build_error(folder: Folder, failures: Iterable[Failure], *, stopped_early: b
     lines += describe(kept[:FAILURES_SHOWN])
     if count > FAILURES_SHOWN:
         lines.append(f"All are listed in {log}.")
-    if any_rows:
+    if stopped_early:
+        lines.append('If the rest is sound, on_error="skip" (--on-error skip) goes on past them.')
+    elif any_rows:
         lines.append(
             "The rest is finished and kept: build again to retry only what failed, "
             'or leave it out with on_error="skip" (--on-error skip).'

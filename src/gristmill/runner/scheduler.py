@@ -15,12 +15,13 @@ from gristmill.runner.collector import Fault
 from gristmill.runner.jobs import Job
 from gristmill.runner.slow_work import FAILURES_TO_STOP
 from gristmill.runner.stages import Stage
-from gristmill.runner.tasks import Task, read_marker
+from gristmill.runner.tasks import Outcome, Task, read_marker
 from gristmill.runner.workers import Crew, Worker, WorkerDiedError
 from gristmill.store.files import DRAFT_SUFFIX
 
 JOBS_READ_AHEAD = 2
 CRASH_WEIGHT = 10  # Blaming a crash takes seconds, so fewer of them show that everything is failing.
+FILE_WEIGHT = 10
 GRACE_SECONDS = 1.0
 
 
@@ -46,6 +47,7 @@ class Scheduler:
         self._inline = crew.make() if crew.inline else None
         self._changed = threading.Condition()
         self._failed = 0
+        self._failed_files: set[str | None] = set()
         self._error: BaseException | None = None
         self._closed = False
 
@@ -140,8 +142,17 @@ class Scheduler:
             if job.shard:
                 self._jobs.remove(job)
                 self._on_done(job)
-            self._count_failures(len(outcome.faults) if self._stage.slow or not job.shard else job.shard.failure_count)
+            if not self.any_success:
+                self._count_failures(self._weigh_failures(job, outcome))
             self._changed.notify_all()
+
+    def _weigh_failures(self, job: Job, outcome: Outcome) -> int:
+        if not job.split.fails_by_file:
+            return len(outcome.faults) if self._stage.slow or not job.shard else job.shard.failure_count
+        files = {failure.origin.path for failure in (job.shard.failures() if job.shard else outcome.failures)}
+        files -= self._failed_files
+        self._failed_files |= files
+        return FILE_WEIGHT * len(files)
 
     def _count_failures(self, count: int) -> None:
         self._failed += count

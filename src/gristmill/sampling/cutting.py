@@ -66,6 +66,8 @@ def runs_of(
 class DrawSplit(Split):
     """The origin of a row is its file and its draw."""
 
+    fails_by_file = True
+
     def __init__(self, recipe: str, catalogue: Catalogue, shares: list[Share]) -> None:
         self.root, self.shares = catalogue.root, shares
         self._labels = catalogue.table.take([share.file for share in shares])

@@ -25,7 +25,7 @@ WINDOW_BYTES = 64 << 10
 HEAD_BYTES = 1 << 20
 # Past this offset ranges are larger, which keeps a huge file to fewer shards.
 LARGER_RANGES_FROM = 2 << 30
-LARGER_RANGE_BYTES = 4 * SPLIT_BYTES
+LARGER_RANGE_BYTES = 2 * SPLIT_BYTES
 
 
 class Footer(NamedTuple):
