@@ -98,8 +98,8 @@ class StageRun:
             if isinstance(piece, Split):
                 yield number, piece
             elif not self._recall(number, piece):
-                self.streams[piece.key] = seen = []
-                yield number, _noting(piece, seen)
+                self.streams[piece.key] = []
+                yield number, _noting(piece, self.streams[piece.key])
 
     def _recall(self, number: int, stream: Stream) -> bool:
         """Place the stream's shards without reading it, if the last build left them all."""

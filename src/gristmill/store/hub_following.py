@@ -73,6 +73,6 @@ class Follower:
         ordered = [shards.get(index) for index in range(max(shards) + 1)]
         with_rows = [shard for shard in ordered if shard and shard.rows]
         self._schemas |= {shard.name: shard.schema() for shard in with_rows if shard.name not in self._schemas}
-        pieces = [shard and Piece(shard.path, shard.rows, shard.size) for shard in ordered]
+        pieces = [Piece(shard.path, shard.rows, shard.size) if shard else None for shard in ordered]
         schema = common_schema(self._schemas[shard.name] for shard in with_rows)
         self._upload.sync(pieces, schema, self._stop, finished=False)
