@@ -28,11 +28,13 @@ class Model(NamedTuple):
 def cut_table(*rules: tuple[Any, Any]) -> Bytes:
     """Each rule is two arrays of booleans by code point: which may end a part, and which may begin the next."""
     bits = [(ends | begins * (1 << MOST_RULES)) << rule for rule, (ends, begins) in enumerate(rules)]
-    return np.sum(bits, axis=0).astype(np.uint8)
+    table: Bytes = np.sum(bits, axis=0).astype(np.uint8)
+    return table
 
 
 def steps_of(component: dict[str, Any] | None) -> list[dict[str, Any]]:
     """A normalizer or pre-tokenizer from a tokenizer.json, as a flat list."""
     if component is None or component["type"] != "Sequence":
         return [component] if component else []
-    return [step for part in component.get("normalizers", component.get("pretokenizers")) for step in steps_of(part)]
+    parts = component["normalizers" if "normalizers" in component else "pretokenizers"]
+    return [step for part in parts for step in steps_of(part)]
