@@ -35,9 +35,9 @@ class Batch(NamedTuple):
         shifts = self.starts[row : last + 1] - self.edges[row : last + 1]
         if shifts[0] == shifts[-1]:
             return self.values[first + shifts[0] : stop + shifts[0]]
-        return self.values[
-            np.arange(first, stop) + shifts.repeat(np.diff(self.edges[row : last + 2].clip(first, stop)))
-        ]
+        lengths = np.diff(self.edges[row : last + 2].clip(first, stop))
+        ids: Ids = self.values[np.arange(first, stop) + shifts.repeat(lengths)]
+        return ids
 
 
 class StoredWords:

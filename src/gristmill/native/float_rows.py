@@ -209,7 +209,8 @@ def row_instructions(width: int, fetched: int) -> RowInstructions:
                 for row in shared, old, new:
                     rows.store(row, loop.index, value)
 
-    return RowInstructions(*map(instruction(types.void), (average, spread, learn, merge)))
+    bodies: list[Callable[..., None]] = [average, spread, learn, merge]
+    return RowInstructions(*map(instruction(types.void), bodies))
 
 
 def _wanted(emit: Emitter, indices: Any, at: Any, lanes: Any, targets: Any) -> Any:

@@ -23,7 +23,7 @@ class WordCounts(Mapping[str, int]):
     @classmethod
     def of(cls, words: Packed, counts: Integers, min_count: int = 1, max_size: int | None = None) -> Self:
         """From distinct words in any order."""
-        ordered, counts = ranked(words, np.require(counts, np.int64, "CW"), max(min_count, 1))
+        ordered, counts = ranked(words, np.require(counts, np.int64, ["C", "W"]), max(min_count, 1))
         return cls(ordered[:max_size], counts[:max_size])
 
     def __reduce__(self) -> tuple[Any, ...]:

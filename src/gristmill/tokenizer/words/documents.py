@@ -84,7 +84,7 @@ def call_split(split: Callable[[str], Any], text: Any) -> list[str]:
     found = split(text)
     if isinstance(found, str | bytes) or not isinstance(found, Iterable):
         raise GristmillError(f"The split function returned {type(found).__name__}. Return a list of words.")
-    words = [word if type(word) is str else getattr(word, "text", word) for word in found]
+    words: list[Any] = [word if type(word) is str else getattr(word, "text", word) for word in found]
     for kind in set(map(type, words)):
         if not issubclass(kind, str):
             raise GristmillError(f"The split function gave a {kind.__name__} as a word. Return a flat list of str.")

@@ -14,7 +14,7 @@ import numpy as np
 from gristmill.native.bytes import append_bytes
 from gristmill.native.jit import helper, inlined
 from gristmill.native.vectors import BLOCK, first_bits, in_range, lowest_bit, moved_up, without_lowest_bit
-from gristmill.tokenizer.arrays import Bytes, Integers, Positions, uint64
+from gristmill.tokenizer.arrays import Bytes, Integers, Positions, int64, uint64
 from gristmill.tokenizer.model import CUT_POINTS, MAY_BEGIN, MAY_END
 from gristmill.tokenizer.probing import remembered
 from gristmill.tokenizer.scanning import append_pieces, ascii_punctuation, equal_to
@@ -106,7 +106,7 @@ def _rewrite(rules: Rules, text: Bytes, start: int, first: int, end: int, at: in
         return at + 1
     is_final = point == SIGMA and _is_final(rules.items, text, start, first, after, end)
     at = write_point(text, at, FINAL_SIGMA if is_final else item & POINT_MASK)
-    return write_point(text, at, np.int64(DOT_ABOVE)) if point == DOTTED_I else at
+    return write_point(text, at, int64(DOT_ABOVE)) if point == DOTTED_I else at
 
 
 @inlined
