@@ -164,6 +164,6 @@ JOBS = [
             prepare=functools.partial(corpus.tiny_files, files),
             memory=True,
         )
-        for files in (60_000, TINY_FILES)
+        for files in (60_000, 300_000, TINY_FILES)
     ),
 ]

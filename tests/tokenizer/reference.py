@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tokenizers
 
+from gristmill import GristmillError
 from gristmill.tokenizer import Tokenizer
 from gristmill.tokenizer.definition import Definition
 from gristmill.tokenizer.engine import Engine
@@ -74,7 +75,12 @@ def ours_of(library):
 
 @functools.cache
 def load(name):
-    return Tokenizer.from_pretrained(name)
+    try:
+        return Tokenizer.from_pretrained(name)
+    except GristmillError as error:
+        if name.startswith(("answerdotai/", "HuggingFaceTB/")):  # Not every mirror of the Hub has these.
+            pytest.skip(str(error))
+        raise
 
 
 def library_of(ours):

@@ -25,7 +25,8 @@ FEWEST_TASKS, SHORTEST_TASK, LONGEST_TASK = 512, 1 << 10, 1 << 16
 MOST_PAIRS_PER_TASK = 1 << 22
 ROWS_AT_ONCE = 1024
 # Updates that wait in replicas cannot see each other, so they overshoot: 16 replicas halved the analogy score.
-MOST_REPLICAS = 4
+# Two already cost 0.01, and no number between has been scored.
+MOST_REPLICAS = 2
 LEAST_USES_OF_REPLICA = 64  # By one thread in one epoch.
 REPLICA_CELLS = 3 << 18
 
