@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -44,11 +44,11 @@ def word2vec(
     """Train word vectors, and save them in word2vec's format."""
     _check_output(Path(out).expanduser(), overwrite)
     paths = source[0] if len(source) == 1 else source
-    reading = {"format": format, "pattern": pattern, "unit": unit, "encoding": encoding}
+    reading: dict[str, Any] = {"format": format, "pattern": pattern, "unit": unit, "encoding": encoding}
     is_plain = isinstance(paths, str) and not any(reading.values())
     words = gristmill.Words(split or "whitespace", lowercase, max_size=max_size, unknown=None, padding=None, start=None)
     vectors = gristmill.word2vec(
-        paths if is_plain else gristmill.read(paths, format=format, pattern=pattern, unit=unit, encoding=encoding),
+        paths if is_plain else gristmill.read(paths, **reading),
         vector_size=vector_size,
         window=window,
         min_count=min_count,

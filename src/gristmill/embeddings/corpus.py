@@ -96,7 +96,7 @@ class OnlyColumn(Step):
         return Identity(self.label, key_of("only", self._column))
 
     def apply(self, rows: Rows) -> Rows:
-        return replace(rows, table=rows.table.select([column_of_documents(rows.table, self._column)]))
+        return replace(rows, table=rows.table.select([column_of_documents(rows.table.column_names, self._column)]))
 
 
 def tokenized(corpus: Any, words: Words, column: str, **build: Any) -> View:

@@ -27,10 +27,6 @@ def suffix_code(suffix: str) -> int:
     return int.from_bytes(suffix[1:].encode(), "big")
 
 
-def suffix_text(code: int) -> str:
-    return "." + int(code).to_bytes(8, "big").lstrip(b"\0").decode(errors="replace") if code else ""
-
-
 GZ, BZ2, XZ, ZST = map(suffix_code, COMPRESSIONS)
 
 

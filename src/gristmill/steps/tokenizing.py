@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,12 +55,16 @@ def saved_tokenizer(view: View) -> Any:
     return saved_words(view) if saved is None else Tokenizer.from_json(saved)
 
 
-def text_column(table: pa.Table, name: str, option: str = "column") -> tuple[str, pa.Array]:
-    """The column's own name, and its values as one large_string array."""
+def find_text_column(name: str, columns: Collection[str], option: str = "column") -> str:
     try:
-        name = find_column(name, table.column_names)
+        return find_column(name, columns)
     except GristmillError as error:
         raise GristmillError(f"{error} Name the one to tokenize with {option}= (--{option}).") from None
+
+
+def text_column(table: pa.Table, name: str, option: str = "column") -> tuple[str, pa.Array]:
+    """The column's own name, and its values as one large_string array."""
+    name = find_text_column(name, table.column_names, option)
     column = table[name]
     if not pa.types.is_large_string(column.type) and column.null_count < len(column):
         raise GristmillError(

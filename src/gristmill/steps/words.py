@@ -19,7 +19,7 @@ from gristmill.flow.rows import Rows
 from gristmill.flow.steps import AnyStep, Call, CorpusStep, Identity, Row, RowStep, Step
 from gristmill.flow.types import is_list
 from gristmill.steps.python import Tracking, UserStep
-from gristmill.steps.tokenizing import IDS, TokenizeOptions, text_column, token_facts, with_ids
+from gristmill.steps.tokenizing import IDS, TokenizeOptions, find_text_column, text_column, token_facts, with_ids
 from gristmill.store.view import View
 from gristmill.tokenizer.arrays import Ids, Integers
 from gristmill.tokenizer.words import Words
@@ -59,15 +59,15 @@ def saved_words(view: View) -> Words | None:
     return words.with_split(function) if function and callable(words.split) else words
 
 
-def column_of_documents(table: pa.Table, column: str) -> str:
-    if column == "text" and table.column_names == ["data"]:  # What `gm.from_data` calls bare lists.
+def column_of_documents(columns: list[str], column: str) -> str:
+    if column == "text" and columns == ["data"]:  # What `gm.from_data` calls bare lists.
         return "data"
-    return text_column(pa.table({name: pa.nulls(0) for name in table.column_names}), column)[0]
+    return find_text_column(column, columns)
 
 
 def documents_in(table: pa.Table, words: Words, column: str) -> tuple[str, Documents]:
     """The column of texts or of lists of words, and its own name."""
-    name = SPLIT_WORDS if callable(words.split) else column_of_documents(table, column)
+    name = SPLIT_WORDS if callable(words.split) else column_of_documents(table.column_names, column)
     kind = table[name].type
     holds_words = is_list(kind) and kind.value_type in (pa.large_string(), pa.null())
     return name, words.documents(table[name] if holds_words else text_column(table, name)[1])
@@ -96,7 +96,7 @@ class SplitWords(UserStep, RowStep):
     def expand(self, row: Row, call: Call) -> Iterable[Row]:
         name = self._column
         if name not in row:
-            name = column_of_documents(pa.table({column: pa.nulls(0) for column in row}), name)
+            name = column_of_documents(list(row), name)
         made = {}
         for column, value in row.items():
             if column != name or self._keep_text:
