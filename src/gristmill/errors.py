@@ -2,7 +2,8 @@
 
 import numbers
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from importlib import import_module
 from typing import Any
 
@@ -43,12 +44,23 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise GristmillError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
 def find_column(name: str, columns: Collection[str]) -> str:
-    """The column that a name means, whatever its letter case or the spaces around it."""
-    alike = [column for column in columns if column.strip().casefold() == name.strip().casefold()]
-    name = alike[0] if len(alike) == 1 else name
-    check_column(name, columns)
-    return name
+    return find_columns([name], columns)[0]
+
+
+def find_columns(names: Iterable[str], columns: Collection[str]) -> list[str]:
+    """The columns that these names mean, whatever their letter case or the spaces around them."""
+    spellings, known = defaultdict(list), dict.fromkeys(columns)
+    for column in known:
+        spellings[folded(column)].append(column)
+    found = [alike[0] if len(alike := spellings[folded(name)]) == 1 else name for name in names]
+    for name in found:
+        check_column(name, known)
+    return found
 
 
 def check_column(name: str, columns: Collection[str]) -> None:

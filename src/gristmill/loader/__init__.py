@@ -8,6 +8,7 @@ a *step* each rank takes one batch. A *group* is the batches that one thread mak
 from gristmill.loader.classes import class_ids, one_hot
 from gristmill.loader.images import image
 from gristmill.loader.loader import Loader
-from gristmill.loader.outputs import row_index, stack
+from gristmill.loader.outputs import row_index
+from gristmill.loader.stacking import stack
 
 __all__ = ["Loader", "class_ids", "image", "one_hot", "row_index", "stack"]

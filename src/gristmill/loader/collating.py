@@ -13,19 +13,22 @@ from gristmill.loader.groups import WIDE, Collator, Group
 from gristmill.loader.outputs import Block, Column, Dense, Objects, Output, Rows, field_of, row_index
 from gristmill.loader.padding import Mask, Padded
 from gristmill.loader.reader import Reader
-from gristmill.native.indexing import Array
+from gristmill.loader.slabs import Slabs
+from gristmill.native.indexing import Array, Ints
+from gristmill.native.threads import parallel_map
 from gristmill.store.tokens import IDS, LABELS, tokens_of
 from gristmill.store.view import View
 
 ATTENTION_MASK = "attention_mask"
 TYPE_IDS = "token_type_ids"
 IGNORED_LABEL = -100  # The losses of PyTorch and `transformers` skip it.
-KEPT_BYTES = 1 << 20  # An output that is this small for the whole dataset is made once.
+BYTES_KEPT_AT_ONCE = 2 << 20
 
 
 class RowCollator(Collator):
     def __init__(self, view: View, columns: Any, *, seed: int, sparse: bool, scattered: bool) -> None:
         self._view, self._seed, self._sparse = view, seed, sparse
+        self._names = dict.fromkeys(view.schema.names)
         if columns is None and self._holds_ids(IDS):
             parts = list(self._model_inputs())
         else:
@@ -45,8 +48,12 @@ class RowCollator(Collator):
         self._reader = Reader(view, (column for output in outputs for column in output.columns), scattered=scattered)
         self.gives_arrays = [output.gives_arrays for output in outputs]
         self._outputs = outputs
-        self._small = [isinstance(o, Dense) and o.row_bytes * len(view) <= KEPT_BYTES for o in outputs]
+        self._small = [isinstance(o, Dense) and o.row_bytes * len(view) <= o.most_kept_bytes for o in outputs]
         self._kept: dict[int, Array] = {}
+        self.column_count = sum(1 if small else len(o.columns) for o, small in zip(outputs, self._small, strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_kept": {}}
 
     def collate(self, group: Group) -> list[Iterable[Any]]:
         rows = Rows(group, self._reader, self._seed)
@@ -58,12 +65,24 @@ class RowCollator(Collator):
         group = rows.group
         if index not in self._kept:
             assert isinstance(output, Dense)
-            every = np.arange(len(self._view))
-            whole = Group(every, np.array([0, len(every)]), every, group.slabs)
-            self._kept[index] = output.array(Rows(whole, self._reader, self._seed))
-        values = self._kept[index].take(group.samples, 0)
-        group.size += values.nbytes
-        return group.cut(values)
+            self._kept[index] = self._whole(output, group.slabs)
+        kept = self._kept[index]
+        values = group.empty((len(group), *kept.shape[1:]), kept.dtype)
+        return group.cut(kept.take(group.samples, 0, values, "clip"))
+
+    def _whole(self, output: Dense, slabs: Slabs) -> Array:
+        def part(samples: Ints) -> Array:
+            group = Group(samples, np.array([0, len(samples)]), samples, slabs)
+            return output.array(Rows(group, self._reader, self._seed))
+
+        def fill(index: int) -> None:
+            start, stop = index * step, min(count, (index + 1) * step)
+            whole[start:stop] = part(np.arange(start, stop))
+
+        count, step, first = len(self._view), 1 + BYTES_KEPT_AT_ONCE // (1 + output.row_bytes), part(np.arange(1))
+        whole = np.empty((count, *first.shape[1:]), first.dtype)
+        parallel_map(fill, -(-count // step))
+        return whole
 
     def _parts(self, columns: Any) -> Iterator[tuple[str, Output]]:
         if not isinstance(columns, Mapping | list | tuple):
@@ -80,7 +99,7 @@ class RowCollator(Collator):
 
     def _model_inputs(self) -> Iterator[tuple[str, Output]]:
         """What a `transformers` model takes, and nothing that it would refuse."""
-        names = self._view.schema.names
+        names = self._names
         yield from self._parts([name for name in (IDS, TYPE_IDS, ATTENTION_MASK) if name in names])
         if label := next((name for name in LABELS if name in names), None):
             field = self._view.schema.field(label)
@@ -95,7 +114,7 @@ class RowCollator(Collator):
     def _output(self, item: Any) -> Output:
         if not isinstance(item, str):
             return _as_column(item).bind(self._view)
-        names = self._view.schema.names
+        names = self._names
         if item not in names and (masked := next((name for name in names if _mask_name(name) == item), None)):
             return self._mask(masked)
         field = field_of(self._view, item)
@@ -115,7 +134,7 @@ class RowCollator(Collator):
         return Mask(padded, WIDE if column == IDS else np.dtype(bool))
 
     def _holds_ids(self, column: str) -> bool:
-        form = form_of(self._view.schema.field(column)) if column in self._view.schema.names else None
+        form = form_of(self._view.schema.field(column)) if column in self._names else None
         return form is not None and len(form.shape) == 1 and form.dtype.kind in "iu" and not form.sparse
 
 

@@ -22,6 +22,9 @@ from gristmill.native.threads import thread_count
 # A group grows until it reaches one of these. Its size never shows in the batches.
 GROUP_BYTES = 6 << 20
 GROUP_SECONDS = 0.005
+COLUMN_SECONDS = (
+    0.0002  # A group may take this for each column, if that is longer, or Python's share would be all of it.
+)
 GROUP_GROWTH = 4
 SAMPLE_BYTES = 64  # What it takes to find one.
 MAX_THREADS = 8
@@ -121,7 +124,8 @@ class Feed:
             batches = map(dict, map(zip, itertools.repeat(names), batches))
         if self.transform is None and self.format.is_slow:
             batches, size = list(batches), size + group.late_size
-        steps, load = len(group.cuts) - 1, max(size / GROUP_BYTES, (time.thread_time() - began) / GROUP_SECONDS)
+        seconds = max(GROUP_SECONDS, COLUMN_SECONDS * self.collator.column_count)
+        steps, load = len(group.cuts) - 1, max(size / GROUP_BYTES, (time.thread_time() - began) / seconds)
         self._batch_bytes = size // steps
         self._group_steps = max(1, min(int(steps / load), max(self._group_steps, GROUP_GROWTH * steps)))
         return Made(task, batches)

@@ -51,6 +51,7 @@ class Collator(ABC):
 
     names: Sequence[str] | None = None  # A batch's keys. None makes it a tuple.
     class_count: int | None = None
+    column_count = 1  # Those that are read for each group.
     gives_arrays: Sequence[bool]  # For each part of a batch, whether it is always a contiguous NumPy array.
 
     @abstractmethod

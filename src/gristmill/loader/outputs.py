@@ -1,6 +1,5 @@
 """The parts of a batch, and how each is made from columns."""
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -10,9 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 import pyarrow as pa
 
-from gristmill.errors import GristmillError, check_column
-from gristmill.flow.arrays import Form, first_missing, form_of, to_array
-from gristmill.flow.types import type_name
+from gristmill.errors import check_column
+from gristmill.flow.arrays import Form, first_missing, to_array
 from gristmill.flow.values import to_values
 from gristmill.loader.groups import Group
 from gristmill.loader.reader import Picked, Reader
@@ -74,6 +72,7 @@ class Dense(Output):
     """An array of the same shape for each row, which depends only on the row."""
 
     row_bytes: int
+    most_kept_bytes = 1 << 20  # If it is this small for the whole dataset, it is made once.
 
     @abstractmethod
     def array(self, rows: Rows) -> Array: ...
@@ -91,7 +90,8 @@ class Column:
 
 
 def field_of(view: View, column: str) -> pa.Field:
-    check_column(column, view.schema.names)
+    if view.schema.get_field_index(column) < 0:
+        check_column(column, view.schema.names)
     return view.schema.field(column)
 
 
@@ -116,42 +116,6 @@ class Objects(Output):
         values = pa.chunked_array([rows.picked.arrow(self._field.name)])
         rows.group.size += values.nbytes
         return rows.group.cut(to_values(values, self._field, rows.view.manifest.root))
-
-
-def stack(*columns: str, missing: float | None = None) -> Column:
-    """Columns of numbers side by side, as one float32 matrix. Arrays are flattened.
-
-    `missing` stands in for a number that is None, which is otherwise an error.
-    """
-    if not columns or not all(isinstance(column, str) for column in columns):
-        raise GristmillError("gm.stack takes the names of columns, as in gm.stack('a', 'b') or gm.stack(*names).")
-    return Column("features", functools.partial(_Stack, columns, missing))
-
-
-class _Stack(Dense):
-    def __init__(self, columns: Sequence[str], missing: float | None, view: View) -> None:
-        self.columns, self._missing, self._forms = columns, missing, []
-        for field in (field_of(view, column) for column in columns):
-            if (form := form_of(field)) is None or form.padded_axes:
-                raise GristmillError(
-                    f"gm.stack needs numbers or equal arrays, but {field.name!r} holds {type_name(field.type)}. "
-                    "For classes use gm.one_hot, and name a sequence on its own."
-                )
-            self._forms.append(form)
-        self._width = sum(math.prod(form.item_shape) for form in self._forms)
-        self.row_bytes = 4 * self._width
-
-    def array(self, rows: Rows) -> Array:
-        parts = list(map(functools.partial(self._part, rows), self.columns, self._forms))
-        if len(parts) == 1 and parts[0].dtype == np.float32:
-            return parts[0]
-        return np.concatenate(parts, axis=1, out=rows.group.empty((len(rows.group), self._width), np.float32))
-
-    def _part(self, rows: Rows, column: str, form: Form) -> Array:
-        if self._missing is None or form.shape or not rows.picked.may_have_nulls(column):
-            return rows.block(column, form).reshape(len(rows.group), -1)
-        numbers = rows.picked.arrow(column).cast(pa.float32(), safe=False).fill_null(self._missing)
-        return np.array(numbers).reshape(-1, 1)
 
 
 def row_index() -> Column:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -126,6 +126,13 @@ class Picked:
         if size >= gathering.PAGE // 4:
             self._request(bases, self._chunks, self._indices, None, size)
         gathering.copy_items(bases, self._chunks, self._indices, size, _as_bytes(out))
+
+    def stack(self, columns: Sequence[str], dtype: np.dtype[Any], places: Ints, missing: float, out: Array) -> bool:
+        """Of single numbers of one type. See `stack_numbers`."""
+        facts = self._facts[[self._reader.levels[column].slot for column in columns]]
+        validity, bases = (np.ascontiguousarray(facts[:, fact].T) for fact in (VALIDITY, DATA))
+        like = np.empty(0, dtype)
+        return gathering.stack_numbers(like, validity, bases, places, self._chunks, self._indices, missing, out)
 
     def lengths(self, column: str) -> Ints:
         """Of a column of lists."""

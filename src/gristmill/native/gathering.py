@@ -14,12 +14,13 @@ from numba.core import cgutils
 
 from gristmill.native.indexing import Array, Ints
 from gristmill.native.jit import inlined, kernel
-from gristmill.native.vectors import Emitter, instruction
+from gristmill.native.vectors import I1, I64, Emitter, instruction
 
 CACHE_LINE = 64
 ROWS_AHEAD = 8  # How far ahead of a copy its source is prefetched.
 PREFETCHED_WHOLE = 3000  # Bytes. A longer copy is faster when only its pages are looked up ahead.
 GUESSES = 8
+COLUMNS_AT_ONCE = CACHE_LINE // 4
 NOTHING_WRONG = -1
 PAGE = mmap.PAGESIZE
 WILL_NEED = getattr(mmap, "MADV_WILLNEED", None)
@@ -30,9 +31,33 @@ _madvise = types.ExternalFunction("madvise", types.intc(types.intp, types.intp, 
 @instruction(types.int64)
 def _load(emit: Emitter, like: Any, address: Any, index: Any) -> Any:
     """An item of the array at this address, whose integers are of the same type as those of `like`."""
+    dtype = like[0].dtype
+    return emit.context.cast(emit.builder, _item_at(emit, dtype, address, index), dtype, types.int64)
+
+
+@instruction(types.float32)
+def _load_float(emit: Emitter, like: Any, address: Any, index: Any) -> Any:
+    """Like `_load`, for any number. Booleans are bits, as Arrow stores them."""
     dtype, builder = like[0].dtype, emit.builder
-    array = builder.inttoptr(address, emit.context.get_data_type(dtype).as_pointer())
-    return emit.context.cast(builder, builder.load(builder.gep(array, [index]), align=1), dtype, types.int64)
+    if dtype == types.boolean:
+        value = builder.trunc(_bit_at(emit, address, index), I1)
+    else:
+        value = _item_at(emit, dtype, address, index)
+    return emit.context.cast(builder, value, dtype, types.float32)
+
+
+def _item_at(emit: Emitter, dtype: Any, address: Any, index: Any) -> Any:
+    array = emit.builder.inttoptr(address, emit.context.get_data_type(dtype).as_pointer())
+    return emit.builder.load(emit.builder.gep(array, [index]), align=1)
+
+
+def _bit_at(emit: Emitter, address: Any, index: Any) -> Any:
+    builder = emit.builder
+    byte = builder.zext(_item_at(emit, types.uint8, address, builder.lshr(index, I64(3))), I64)
+    return builder.and_(builder.lshr(byte, builder.and_(index, I64(7))), I64(1))
+
+
+_load_bit = instruction(types.int64)(_bit_at)
 
 
 @instruction(types.void)
@@ -106,6 +131,26 @@ def copy_items(bases: Ints, chunks: Ints, indices: Ints, size: int, out: Array) 
             _copy(target, source, 4)
         else:
             _copy(target, source, size)
+
+
+@kernel
+def stack_numbers(
+    like: Array, validity: Ints, bases: Ints, places: Ints, chunks: Ints, indices: Ints, missing: float, out: Array
+) -> bool:
+    """Columns of the type of `like` go to `out[:, places]`. Returns whether `missing` had to stand in for a null.
+
+    `validity` and `bases` have a row for each chunk, with an address for each column.
+    """
+    any_missing = False
+    for first in range(0, len(places), COLUMNS_AT_ONCE):
+        for i in range(len(chunks)):
+            bitmaps, data, index, row = validity[chunks[i]], bases[chunks[i]], indices[i], out[i]
+            for column in range(np.uint64(first), np.uint64(min(first + COLUMNS_AT_ONCE, len(places)))):
+                value = _load_float(like, data[column], index)
+                if bitmaps[column] and not _load_bit(bitmaps[column], index):
+                    value, any_missing = np.float32(missing), True
+                row[np.uint64(places[column])] = value
+    return any_missing
 
 
 @kernel

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gristmill.errors import GristmillError, find_column
+from gristmill.errors import GristmillError, find_columns
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
 from gristmill.flow.splits import SPLIT_BYTES, Source, Split, Survey, SurveyContext
@@ -29,7 +29,7 @@ class BuiltSource(Source):
         view = self._dataset if isinstance(self._dataset, View) else View.open(self._dataset)
         if context.output and os.path.realpath(context.output) == os.path.realpath(view.folder):
             raise GristmillError(f"{view.folder} is both the source and the output. Build into another folder.")
-        columns = [find_column(name, view.schema.names) for name in self._columns or view.schema.names]
+        columns = find_columns(self._columns, view.schema.names) if self._columns else view.schema.names
         splits = [
             _Piece(view, shard, start, size, columns)
             for shard, entry in enumerate(view.manifest.shards)

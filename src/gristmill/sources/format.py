@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from isal import isal_zlib
 
-from gristmill.errors import GristmillError, check_choice, find_column
+from gristmill.errors import GristmillError, check_choice, find_columns
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
 from gristmill.flow.splits import Split, content_key
@@ -144,7 +144,7 @@ class Format(ABC):
             labels = pc.struct_field(parents, [0]).fill_null(self._top_label).cast(pa.large_string())
             table = table.append_column("label", labels.take(rows.origins.file))
         if wanted := self.options.columns:
-            table = table.select([find_column(name, table.column_names) for name in wanted]).rename_columns(wanted)
+            table = table.select(find_columns(wanted, table.column_names)).rename_columns(wanted)
         return replace(rows, table=table)
 
 

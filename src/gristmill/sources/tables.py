@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from gristmill.errors import GristmillError, find_column
+from gristmill.errors import GristmillError, find_columns, folded
 from gristmill.flow import types
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Failure, Origins, Rows
@@ -74,7 +74,7 @@ class TableFormat(Format):
 
     def wanted(self, available: list[str]) -> list[str]:
         """The columns to read from a file that has these."""
-        return list(dict.fromkeys(find_column(name, available) for name in self._asked)) or available
+        return list(dict.fromkeys(find_columns(self._asked, available))) if self._asked else available
 
     def respelled(self, table: pa.Table) -> pa.Table:
         """With the names that `columns` asks for spelled as they are there."""
@@ -82,7 +82,8 @@ class TableFormat(Format):
         asked = {folded(name): name for name in set(self._asked).difference(names)}
         if not asked:
             return table
-        return table.rename_columns([name if name in self._asked else asked.pop(folded(name), name) for name in names])
+        exact = set(self._asked)
+        return table.rename_columns([name if name in exact else asked.pop(folded(name), name) for name in names])
 
     def _comparable(self, rows: Rows) -> Rows:
         """Where files bring their own types, `types` can reconcile them."""
@@ -121,8 +122,8 @@ class TableFormat(Format):
             merged = self.merge([merged, *found])
         try:
             if len(merged):
-                for name in () if self.options.columns else self.options.types or ():
-                    find_column(name, merged.names)
+                if self.options.types and not self.options.columns:
+                    find_columns(self.options.types, merged.names)
                 merged = pa.schema(merged.field(name) for name in self.wanted(merged.names)) if self._asked else merged
             return self.decide(merged)
         except GristmillError:
@@ -151,10 +152,6 @@ class TableFormat(Format):
             present = set(table.column_names).intersection(self._asked)
             table = table.select(sorted(present)) if present else pa.table({self._asked[0]: pa.nulls(len(table))})
         return super().finish(self._with_declared_types(replace(rows, table=self.typed(table, self.summary))))
-
-
-def folded(name: str) -> str:
-    return name.strip().casefold()
 
 
 def arrow_type(column: str, kind: Any) -> pa.DataType:

@@ -184,8 +184,9 @@ class Select(Step, RowStep):
         return Identity(self.label, key_of("select", self._columns))
 
     def apply(self, rows: Rows) -> Rows:
+        present = dict.fromkeys(rows.table.column_names)
         for name in self._columns:
-            check_column(name, rows.table.column_names)
+            check_column(name, present)
         return replace(rows, table=rows.table.select(self._columns))
 
     def expand(self, row: Row, call: Call) -> Iterable[Row]:

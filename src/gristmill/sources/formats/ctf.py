@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pyarrow as pa
 
-from gristmill.errors import GristmillError
+from gristmill.errors import GristmillError, folded
 from gristmill.flow.rows import Origins, Rows
 from gristmill.flow.splits import GuessFailedError
 from gristmill.flow.types import ROLE
@@ -21,7 +21,7 @@ from gristmill.sources.files import new_bytes, read_failure
 from gristmill.sources.formats import ctf_scan
 from gristmill.sources.formats.ctf_scan import DENSE, EMPTY, NO_ID, SPARSE, Integers, Scanned
 from gristmill.sources.records import Parser, RecordFormat
-from gristmill.sources.tables import TableFormat, folded
+from gristmill.sources.tables import TableFormat
 
 SIZE = ROLE + b".size"
 VALUES, INDICES = pa.large_list(pa.float32()), pa.large_list(pa.int32())

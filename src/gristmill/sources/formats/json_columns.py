@@ -14,14 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from gristmill.errors import GristmillError
+from gristmill.errors import GristmillError, folded
 from gristmill.flow import types
 from gristmill.flow.rows import Failure, Rows
 from gristmill.flow.values import Converter
 from gristmill.native.arrow_buffers import read_only
 from gristmill.native.bytes import Bytes
 from gristmill.sources.formats import json_scan
-from gristmill.sources.tables import folded
 
 TEXT = pa.large_string()
 LARGEST_EXACT_FLOAT = 2.0**53

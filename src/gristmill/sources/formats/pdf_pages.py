@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from gristmill.errors import import_extra
+from gristmill.errors import folded, import_extra
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Failure, Rows
 from gristmill.flow.splits import Split
@@ -53,7 +53,7 @@ def as_pages(files: Rows, counts: np.ndarray) -> Rows:
     pages = np.arange(len(owners)) - (counts.cumsum() - counts)[owners] + 1
     rows = files.take(owners)
     for place, name in enumerate(rows.table.column_names):
-        if name.strip().casefold() == "page":
+        if folded(name) == "page":
             rows.table = rows.table.set_column(place, name, pa.array(pages))
     return replace(rows, origins=replace(rows.origins, record=pages))
 
@@ -76,7 +76,7 @@ class ReadPages(RowStep):
         if FILE not in row:  # It came from an archive or a URL, and has its text.
             return (row,)
         name, stamp, page = row.pop(FILE), row.pop(STAMP), row.pop(PAGE, None)
-        if columns := [name for name in row if name.strip().casefold() == "text"]:  # As `columns=` spelt it.
+        if columns := [name for name in row if folded(name) == "text"]:  # As `columns=` spelt it.
             document = self._kept.get((name, stamp), lambda: Document(os.path.join(call.root or "", os.fsdecode(name))))
             row[columns[0]] = document.text(range(1, document.pages + 1) if page is None else [page], call.count)
         return (row,)

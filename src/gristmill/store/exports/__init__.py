@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from gristmill.errors import GristmillError, check_choice, find_column
+from gristmill.errors import GristmillError, check_choice, find_columns
 from gristmill.store.exports.job import Job
 from gristmill.store.files import explaining_write_errors, replacing
 from gristmill.store.view import View
@@ -42,7 +42,7 @@ def export(
     if codec and format not in COMPRESSIBLE:
         raise GristmillError(f"Its readers cannot open a {format} file in {path.suffix}. Leave that extension off.")
     names = [columns] if isinstance(columns, str) else columns
-    chosen = None if names is None else list(dict.fromkeys(find_column(name, view.schema.names) for name in names))
+    chosen = None if names is None else list(dict.fromkeys(find_columns(names, view.schema.names)))
     if not (view.schema.names if chosen is None else chosen):
         raise GristmillError("There is no column to export. Build a dataset that has some, and name at least one.")
     job = Job(view, chosen, classes, tokenizer, codec and (lambda: pa.Codec(*codec)))
