@@ -93,7 +93,7 @@ def test_an_unchanged_archive_is_not_read_again(monkeypatch):
     source = gm.read(pack("a.tar.gz", {"README": "", "a.csv": "n\n1\n", "b.csv": "n\n2\n"}))
     first = source.build("out", quiet=True)
     with monkeypatch.context() as patch:
-        patch.setattr(archives, "members_of", None)
+        patch.setattr(archives, "packing_of", None)
         for _ in range(2):
             again = source.build("out", quiet=True)
     assert (list(again), again.counts) == (list(first), first.counts)

@@ -2,7 +2,6 @@
 
 import contextlib
 import shlex
-import sys
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -59,7 +58,10 @@ def build(
     *source, out = paths
     if not source:
         raise GristmillError(f"Name a folder for the dataset too: gristmill build {shlex.quote(out)} data/out")
-    _keep_arrow_from_importing_pandas()
+
+    from gristmill.flow.without_pandas import keep_arrow_from_importing_pandas
+
+    keep_arrow_from_importing_pandas()
     pipeline = gristmill.read(
         source[0] if len(source) == 1 else source,
         format=format,
@@ -107,22 +109,6 @@ def build(
             push_every=push_every,
             private=not public,
         )
-
-
-def _keep_arrow_from_importing_pandas() -> None:
-    """Arrow looks for it once, on making its first array. That is a fifth of a small build, and no frame comes here."""
-    import pyarrow as pa
-
-    class Refusal:
-        def find_spec(self, name: str, *_: object, **__: object) -> None:
-            if name == "pandas":
-                raise ModuleNotFoundError(name)
-
-    sys.meta_path.insert(0, refusal := Refusal())
-    try:
-        pa.array([0])
-    finally:
-        sys.meta_path.remove(refusal)
 
 
 def listed(text: str | None) -> list[str] | None:

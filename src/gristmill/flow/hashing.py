@@ -1,6 +1,7 @@
 """Hashes that are the same in every process and release, for naming and recognising work."""
 
 from collections.abc import Iterable
+from itertools import groupby, islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -8,7 +9,15 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
+from gristmill.flow.types import whole
+from gristmill.native.indexing import edges_of
+
 Hashes = NDArray[np.uint64]
+
+GOLDEN, ONE, LAST_SHIFT = map(np.uint64, (0x9E3779B97F4A7C15, 1, 31))
+FINALIZER = (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB))
+VALUES_AT_ONCE = 1 << 15  # Few enough to stay in a core's cache, and enough to be worth Python's time.
+GATHERED_BYTES = 256 << 10
 
 
 def key_of(*parts: object) -> str:
@@ -24,11 +33,13 @@ def key_of(*parts: object) -> str:
 
 def mix(first: Hashes, second: Any) -> Hashes:
     """Combine hashes with integers, element by element, through SplitMix64's finalizer."""
-    mixed = first * np.uint64(0x9E3779B97F4A7C15) + np.asarray(second).astype(np.uint64) + np.uint64(1)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    hashes: Hashes = mixed ^ (mixed >> np.uint64(31))
-    return hashes
+    mixed: Hashes = first * GOLDEN + np.asarray(second).astype(np.uint64, copy=False)
+    mixed += ONE
+    for shift, factor in FINALIZER:
+        mixed ^= mixed >> shift
+        mixed *= factor
+    mixed ^= mixed >> LAST_SHIFT
+    return mixed
 
 
 def hash_each(items: Iterable[Any]) -> Hashes:
@@ -40,14 +51,18 @@ def hash_values(column: pa.Array) -> Hashes:
     """One hash for each value of a column of any type."""
     kind = column.type
     if pa.types.is_large_string(kind) or pa.types.is_large_binary(kind):
-        hashes = hash_each(value or b"" for value in column.view(pa.large_binary()).to_pylist())
+        hashes = hash_each(column.view(pa.large_binary()).fill_null(b"").to_pylist())
     elif pa.types.is_primitive(kind) and not pa.types.is_null(kind) and kind.bit_width in (8, 16, 32, 64):
         bits = column.view(pa.from_numpy_dtype(f"u{kind.bit_width // 8}")).fill_null(0)
         hashes = bits.to_numpy().astype(np.uint64)
     elif pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         lengths = column.value_lengths().fill_null(0).to_numpy().astype(np.int64)
-        values, ends = hash_values(column.flatten()), lengths.cumsum()
-        hashes = hash_each(values[end - length : end] for end, length in zip(ends, lengths, strict=True))
+        flat, edges = column.flatten(), edges_of(lengths).tolist()
+        parts = (
+            hash_values(flat[start : start + VALUES_AT_ONCE]) for start in range(0, len(flat) or 1, VALUES_AT_ONCE)
+        )
+        values = np.concatenate([*parts])
+        hashes = hash_each(map(values.__getitem__, map(slice, edges, edges[1:])))
     else:
         hashes = hash_each(ascii(value).encode() for value in column.to_pylist())
     return mix(hashes, column.is_valid().to_numpy(zero_copy_only=False))
@@ -56,9 +71,13 @@ def hash_values(column: pa.Array) -> Hashes:
 def hash_rows(table: pa.Table) -> Hashes:
     """One hash for each row, of its values and of the columns' names and types."""
     hashes = np.zeros(table.num_rows, np.uint64)
-    for field, column in zip(table.schema, table.columns, strict=True):
-        heading = hash_each([ascii((field.name, str(field.type), field.metadata)).encode()])
-        hashes = mix(mix(hashes, heading), hash_values(column.combine_chunks()))
+    headings = iter(hash_each(ascii((field.name, str(field.type), field.metadata)).encode() for field in table.schema))
+    at_once = max(1, VALUES_AT_ONCE // (table.num_rows or 1))
+    for kind, neighbours in groupby(table.columns, lambda column: column.type):
+        while alike := list(islice(neighbours, at_once)):
+            joined = whole(pa.chunked_array([chunk for column in alike for chunk in column.chunks], kind))
+            for values in hash_values(joined).reshape(len(alike), table.num_rows):
+                hashes = mix(mix(hashes, next(headings)), values)
     return hashes
 
 
@@ -68,10 +87,19 @@ def hash_table(table: pa.Table) -> str:
     return sink.hexdigest()
 
 
-def write_stream(sink: Any, table: pa.Table, compression: str | None = None) -> None:
+def write_stream(sink: "HashingSink", table: pa.Table, compression: str | None = None) -> None:
+    write_batches(sink, table.schema, table.to_batches(), compression)
+
+
+def write_batches(
+    sink: "HashingSink", schema: pa.Schema, batches: Iterable[pa.RecordBatch], compression: str | None = None
+) -> None:
     options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
-    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-        writer.write_table(table)
+    # Small buffers are gathered, since each write to a Python object waits for the GIL.
+    gathered = pa.BufferedOutputStream(pa.PythonFile(sink, "w"), GATHERED_BYTES)
+    with gathered, pa.ipc.new_stream(gathered, schema, options=options) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
 
 
 class HashingSink:
@@ -89,6 +117,11 @@ class HashingSink:
         self.size += len(data)
         if self._file:
             self._file.write(data)
+
+    def flush(self) -> None:
+        """Whoever owns the file does that, and closes it."""
+
+    close = flush
 
     def hexdigest(self) -> str:
         return self._digest.hexdigest()

@@ -88,6 +88,7 @@ class Rows:
     failures: list[Failure] = field(default_factory=list)
     span: int = 0  # How many records a split covered, so that the next one of the same file can go on counting.
     summary: pa.Table | None = None  # What a `CorpusStep` has to merge.
+    also_read: frozenset[str] = frozenset()  # Files that a split's own have led to, of which its key knows nothing.
 
     def __len__(self) -> int:
         return len(self.origins.record)

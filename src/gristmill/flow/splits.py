@@ -11,6 +11,12 @@ from gristmill.flow.rows import Rows
 from gristmill.flow.steps import AnyStep
 
 SPLIT_BYTES = 8 << 20
+COLUMN_BYTES = 24 << 10
+
+
+def split_bytes(columns: int) -> int:
+    """A wide table has larger splits, since each column of each split costs some Python."""
+    return min(max(SPLIT_BYTES, columns * COLUMN_BYTES), 6 * SPLIT_BYTES)
 
 
 class Split(ABC):

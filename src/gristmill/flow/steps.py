@@ -64,6 +64,9 @@ class Call(Protocol):
     def count(self, name: str, amount: int = 1) -> None:
         """Add to a figure in the build's summary."""
 
+    def watch(self, values: Iterable[Any]) -> None:
+        """Have this input done again when a file changes whose `Path` is among these values."""
+
 
 class SlowStep(AnyStep):
     """Python work that may take days. It is timed, saved as it goes, and its failures are pinned on their input."""
@@ -72,6 +75,8 @@ class SlowStep(AnyStep):
 
 
 class RowStep(SlowStep):
+    only_filters = False  # `expand` gives a tuple of the row as it came, or an empty one.
+
     @abstractmethod
     def expand(self, row: Row, call: Call) -> Iterable[Row]:
         """The rows that one row becomes."""

@@ -1,5 +1,6 @@
 """The column types that Gristmill stores, and how differing ones are reconciled without loss."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from gristmill.errors import GristmillError
+from gristmill.native.indexing import edges_of
 
 UNNAMED = "\0"  # Stands for the name of a column of bare values until it has one.
 
@@ -15,6 +17,7 @@ UNNAMED = "\0"  # Stands for the name of a column of bare values until it has on
 ROLE = b"gristmill"
 ARRAY = {ROLE: b"array"}
 PATH = {ROLE: b"path"}
+LIST_TYPES = pa.LargeListType, pa.FixedSizeListType
 
 
 def has_role(field: pa.Field, role: dict[bytes, bytes]) -> bool:
@@ -22,7 +25,7 @@ def has_role(field: pa.Field, role: dict[bytes, bytes]) -> bool:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return bool(types.is_large_list(kind) or types.is_fixed_size_list(kind))
+    return isinstance(kind, LIST_TYPES)
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -35,13 +38,16 @@ def leaf_type(kind: pa.DataType) -> pa.DataType:
 
 def holds_arrays(field: pa.Field) -> bool:
     """Whether Python sees this column's values as NumPy arrays."""
-    leaf = leaf_type(field.type)
-    shaped = types.is_fixed_size_list(field.type) or (has_role(field, ARRAY) and is_list(field.type))
-    return bool(shaped and (is_number(leaf) or types.is_boolean(leaf)))
+    kind = field.type
+    if not is_list(kind) or not (types.is_fixed_size_list(kind) or has_role(field, ARRAY)):
+        return False
+    return is_number(leaf := leaf_type(kind)) or bool(types.is_boolean(leaf))
 
 
 def stored_type(kind: pa.DataType) -> pa.DataType:
     """With 64-bit offsets, and no dictionaries, views or extensions."""
+    if types.is_primitive(kind):
+        return kind
     if types.is_string(kind) or types.is_string_view(kind):
         return pa.large_string()
     if types.is_binary(kind) or types.is_binary_view(kind):
@@ -67,23 +73,41 @@ def check_distinct(names: list[str]) -> None:
 def to_stored(table: pa.Table) -> pa.Table:
     """Another library's table, in our types."""
     check_distinct(table.column_names)
-    fields, columns = [], []
-    for field, column in zip(table.schema, table.columns, strict=True):
-        if isinstance(field.type, pa.FixedShapeTensorType) and len(column):
-            column = nest(column.combine_chunks().to_numpy_ndarray())
-        if types.is_dictionary(column.type):  # Arrow cannot gather from a dictionary of string views.
-            column = column.cast(pa.dictionary(column.type.index_type, stored_type(column.type)))
-        role = {key: value for key, value in (field.metadata or {}).items() if key.startswith(ROLE)}
-        fields.append(pa.field(field.name, stored_type(column.type), metadata=role or None))
-        columns.append(column if column.type == fields[-1].type else column.cast(fields[-1].type))
+    fields = list(table.schema)
+    odd = [
+        i for i, field in enumerate(fields) if field.metadata or not (field.nullable and types.is_primitive(field.type))
+    ]
+    if not odd:
+        return table.replace_schema_metadata()
+    columns = table.columns
+    for place in odd:
+        fields[place], columns[place] = _stored_column(fields[place], columns[place])
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
+
+
+def _stored_column(field: pa.Field, column: pa.ChunkedArray) -> tuple[pa.Field, pa.ChunkedArray]:
+    if isinstance(field.type, pa.FixedShapeTensorType) and len(column):
+        column = nest(column.combine_chunks().to_numpy_ndarray())
+    if types.is_dictionary(column.type):  # Arrow cannot gather from a dictionary of string views.
+        column = column.cast(pa.dictionary(column.type.index_type, stored_type(column.type)))
+    role = {key: value for key, value in (field.metadata or {}).items() if key.startswith(ROLE)}
+    kind = stored_type(column.type)
+    return pa.field(field.name, kind, metadata=role or None), column if column.type == kind else column.cast(kind)
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """As one array. `combine_chunks` would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def nest(array: np.ndarray) -> pa.Array:
     """A column whose rows are `array[0]`, `array[1]` and so on."""
     column = pa.array(array.reshape(-1).astype(array.dtype.newbyteorder("="), copy=False))
     for axis in reversed(range(1, array.ndim)):
-        column = group_values(column, np.broadcast_to(array.shape[axis], int(np.prod(array.shape[:axis]))))
+        if array.size:
+            column = pa.FixedSizeListArray.from_arrays(column, array.shape[axis])
+        else:
+            column = group_values(column, np.full(math.prod(array.shape[:axis]), array.shape[axis]))
     return column
 
 
@@ -91,7 +115,7 @@ def group_values(values: pa.Array, lengths: np.ndarray) -> pa.Array:
     """Lists of these lengths, with a fixed size if they are all alike."""
     if len(lengths) and lengths.min() == lengths.max() > 0:
         return pa.FixedSizeListArray.from_arrays(values, int(lengths[0]))
-    return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), values)
+    return pa.LargeListArray.from_arrays(edges_of(lengths), values)
 
 
 def column_title(name: str) -> str:
@@ -138,7 +162,11 @@ def _common_fields(groups: Iterable[Iterable[pa.Field]], prefix: str = "") -> li
 
 def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
     """Columns stand in the order of their first appearance."""
-    return pa.schema(_common_fields(schemas))
+    distinct: list[pa.Schema] = []
+    for schema in schemas:
+        if not (distinct and schema.equals(distinct[-1], check_metadata=True)):
+            distinct.append(schema)
+    return distinct[0].remove_metadata() if len(distinct) == 1 else pa.schema(_common_fields(distinct))
 
 
 def cast_column(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -165,6 +193,8 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
+    if tables and all(table.schema.equals(tables[0].schema, check_metadata=True) for table in tables):
+        return pa.concat_tables(tables).replace_schema_metadata()
     texts = {field.name for table in tables for field in table.schema if types.is_large_string(field.type)}
     tables = [_without_nan_columns(table, texts) for table in tables] if texts else tables
     schema = common_schema(table.schema for table in tables)

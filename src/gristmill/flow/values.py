@@ -25,6 +25,9 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 NoneType = type(None)
 IMMUTABLE = frozenset({str, int, float, bool, bytes, NoneType})
 PLAIN_TYPES = {str: pa.large_string(), bytes: pa.large_binary(), float: pa.float64(), bool: pa.bool_()}
+PLAIN_IDS = {kind.id: python for python, kind in PLAIN_TYPES.items()}
+INT64 = pa.int64().id
+NO_HINTS = pa.schema([])
 CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
@@ -45,7 +48,7 @@ def to_values(column: pa.ChunkedArray, field: pa.Field, root: str | None) -> lis
         block = to_block(column)
         return list(block) if block is not None else [_ragged_array(value.values) for value in column]
     values: list[Any] = column.to_pylist()
-    if types.has_role(field, types.PATH):
+    if field.metadata and types.has_role(field, types.PATH):
         return [_as_path(value, root or "") for value in values]
     return values
 
@@ -63,7 +66,7 @@ def path_text(path: PurePath, root: str | None) -> str:
 
 def to_block(column: pa.ChunkedArray) -> np.ndarray | None:
     """A column of numbers or of equal arrays, with none missing, as one array that the caller owns."""
-    values, shape = column.combine_chunks(), [len(column)]
+    values, shape = types.whole(column), [len(column)]
     while pa.types.is_fixed_size_list(values.type) and not values.null_count:
         shape.append(values.type.list_size)
         values = values.flatten()
@@ -85,7 +88,7 @@ def _ragged_array(values: pa.Array | None) -> Any:
 
 def snapshot(value: Any) -> Any:
     """Values wait before they are converted, and meanwhile their maker may reuse its list or array."""
-    if isinstance(value, np.ndarray):
+    if (type(value) is dict and IMMUTABLE.issuperset(map(type, value.values()))) or isinstance(value, np.ndarray):
         return value.copy()
     if isinstance(value, list | tuple):
         return list(value) if not value or type(value[-1]) in (str, int, float) else [*map(snapshot, value)]
@@ -105,7 +108,7 @@ class Converter:
 
     def __init__(self, root: str | None = None, hints: pa.Schema | None = None) -> None:
         self._root = root
-        self._hints = {field.name: field for field in hints or ()}
+        self._hints = hints or NO_HINTS
         self.counts: Counter[str] = Counter()
 
     def from_rows(self, rows: Sequence[Row]) -> pa.Table:
@@ -132,6 +135,11 @@ class Converter:
         return pa.Table.from_arrays([column for _, column in made], schema=pa.schema(field for field, _ in made))
 
     def _column(self, name: str, values: Any) -> tuple[pa.Field, pa.Array]:
+        if type(values) is list:
+            return self._from_list(name, values)
+        if type(values) is np.ndarray and values.dtype.kind in "biufmM":
+            column = types.nest(values)
+            return pa.field(name, column.type, metadata=types.ARRAY if values.ndim > 1 else None), column
         if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
             raise UnstorableValueError(f"The column {name!r} must be a list or an array, not {type(values).__name__}.")
         if is_pandas(values):
@@ -142,10 +150,7 @@ class Converter:
             values = pa.chunked_array(values)
         if not isinstance(values, pa.Array | pa.ChunkedArray | list) and hasattr(values, "__array__"):
             values = _as_array(values)
-            if values.dtype.kind in "biufmM":
-                column = types.nest(values)
-                return pa.field(name, column.type, metadata=types.ARRAY if values.ndim > 1 else None), column
-            values = values.tolist()
+            return self._column(name, values if values.dtype.kind in "biufmM" else list(values.tolist()))
         if isinstance(values, pa.Array | pa.ChunkedArray):
             table = types.to_stored(pa.table({name: values}))
             return table.field(0), table.column(0)
@@ -162,7 +167,7 @@ class Converter:
         places = [[i for i, value in enumerate(values) if type(value) is kind] for kind in kinds]
         places.sort()
         parts = [self._of_one_kind(name, [values[i] for i in rows], type(values[rows[0]])) for rows in places]
-        field = types.common_schema([field] for field, _ in parts)[0]
+        field = types.common_schema(pa.schema([field]) for field, _ in parts)[0]
         joined = pa.concat_arrays([types.cast_column(name, part, field.type) for _, part in parts])
         return field, _scatter(joined, list(chain.from_iterable(places)), len(values))
 
@@ -175,7 +180,7 @@ class Converter:
                 column = _from_arrays(name, values)
                 role = types.ARRAY if types.is_list(column.type) else None
             elif (hinted := self._as_hinted(name, values, kind)) is not None:
-                return self._hints[name], hinted
+                return self._hints.field(name), hinted
             else:
                 column = self._infer(values, kind)
         except CONVERSION_ERRORS as error:
@@ -191,14 +196,17 @@ class Converter:
         return None if value is None else path_text(value, self._root)
 
     def _as_hinted(self, name: str, values: list[Any], kind: type) -> pa.Array | None:
-        hint = self._hints.get(name)
-        if hint is None or (hint.type in PLAIN_TYPES.values() and kind is not NoneType) or hint.type == pa.int64():
+        if (place := self._hints.get_field_index(name)) < 0:
+            return None
+        hint = self._hints.field(place)
+        if hint.type.id == INT64 or (hint.type.id in PLAIN_IDS and kind is not NoneType):
             return None
         if kind is not NoneType and types.holds_arrays(hint):
             return None
         with contextlib.suppress(*CONVERSION_ERRORS):
             column = pa.array(values, hint.type)
-            if repr(column.to_pylist()) == repr(values):  # Unlike ==, this tells 1 from 1.0 and matches NaN.
+            # Unlike ==, repr tells 1 from 1.0 and matches NaN.
+            if _are_plain_lists(values, hint.type) or repr(column.to_pylist()) == repr(values):
                 return column
         return None
 
@@ -211,7 +219,7 @@ class Converter:
             column = pa.array(values, pa.uint64())
         if isinstance(column, pa.ChunkedArray):
             return column.cast(types.stored_type(column.type)).combine_chunks()
-        return types.cast_column("", column, types.stored_type(column.type))
+        return column if kind in PLAIN_TYPES else types.cast_column("", column, types.stored_type(column.type))
 
     def _without_surrogates(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -247,6 +255,14 @@ def _is_missing(value: Any, among_text: bool) -> bool:
     if among_text and isinstance(value, float | np.floating):
         return bool(value != value)
     return type(value).__name__ in ("NAType", "NaTType")
+
+
+def _are_plain_lists(values: list[Any], kind: pa.DataType) -> bool:
+    """Whether they are lists of just what Python sees in a column of this type, so that Arrow has coerced nothing."""
+    if not pa.types.is_large_list(kind) or not {list, NoneType}.issuperset(map(type, values)):
+        return False
+    item = int if pa.types.is_integer(kind.value_type) else PLAIN_IDS.get(kind.value_type.id)
+    return {item, NoneType}.issuperset(map(type, chain.from_iterable(filter(None, values))))
 
 
 def _holds_paths(lists: list[Any]) -> bool:

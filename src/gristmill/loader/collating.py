@@ -23,6 +23,7 @@ ATTENTION_MASK = "attention_mask"
 TYPE_IDS = "token_type_ids"
 IGNORED_LABEL = -100  # The losses of PyTorch and `transformers` skip it.
 BYTES_KEPT_AT_ONCE = 2 << 20
+MOST_OUTPUTS_KEPT = 16  # At their full size. More of them share that memory.
 
 
 class RowCollator(Collator):
@@ -48,7 +49,8 @@ class RowCollator(Collator):
         self._reader = Reader(view, (column for output in outputs for column in output.columns), scattered=scattered)
         self.gives_arrays = [output.gives_arrays for output in outputs]
         self._outputs = outputs
-        self._small = [isinstance(o, Dense) and o.row_bytes * len(view) <= o.most_kept_bytes for o in outputs]
+        share = max(1, len(outputs) / MOST_OUTPUTS_KEPT)
+        self._small = [isinstance(o, Dense) and o.row_bytes * len(view) <= o.most_kept_bytes / share for o in outputs]
         self._kept: dict[int, Array] = {}
         self.column_count = sum(1 if small else len(o.columns) for o, small in zip(outputs, self._small, strict=True))
 
@@ -79,7 +81,10 @@ class RowCollator(Collator):
             start, stop = index * step, min(count, (index + 1) * step)
             whole[start:stop] = part(np.arange(start, stop))
 
-        count, step, first = len(self._view), 1 + BYTES_KEPT_AT_ONCE // (1 + output.row_bytes), part(np.arange(1))
+        count, step = len(self._view), 1 + BYTES_KEPT_AT_ONCE // (1 + output.row_bytes)
+        if count <= step:
+            return part(np.arange(count))
+        first = part(np.arange(1))
         whole = np.empty((count, *first.shape[1:]), first.dtype)
         parallel_map(fill, -(-count // step))
         return whole

@@ -8,7 +8,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from gristmill.native.jit import inlined
-from gristmill.native.vectors import BLOCK, I1, I8, I64, Emitter, in_range, instruction, lowest_bit
+from gristmill.native.vectors import BLOCK, I1, I8, I64, Emitter, bits_set, in_range, instruction, lowest_bit
 
 Bytes = NDArray[np.uint8]
 TAB, LF, CR, SPACE = b"\t\n\r "
@@ -31,15 +31,10 @@ def find_any(data: Bytes, at: int, stop: int, first: int, second: int, third: in
 def count_any(data: Bytes, first: int, second: int) -> int:
     whole, count = len(data) - len(data) % BLOCK, 0
     for at in range(0, whole, BLOCK):
-        count += _bits_set(in_range(data, at, first, first) | in_range(data, at, second, second))
+        count += bits_set(in_range(data, at, first, first) | in_range(data, at, second, second))
     for at in range(whole, len(data)):
         count += data[at] == first or data[at] == second
     return count
-
-
-@instruction(types.int64)
-def _bits_set(emit: Emitter, mask: Any) -> Any:
-    return emit.builder.ctpop(mask)
 
 
 @inlined

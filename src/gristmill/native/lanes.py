@@ -22,12 +22,6 @@ def fill_lanes(emit: Emitter, data: Any, at: Any, value: Any) -> None:
     emit.store(data, at, emit.splat(value, LANES_TYPE))
 
 
-@instruction(types.int64)
-def highest_bit(emit: Emitter, mask: Any) -> Any:
-    """The index of the highest set bit, of which there must be one."""
-    return emit.builder.xor(emit.builder.ctlz(mask, I1(0)), I64(63))
-
-
 @instruction(types.uint64)
 def either(emit: Emitter, condition: Any, chosen: Any, otherwise: Any) -> Any:
     """`chosen if condition else otherwise`, for a condition that no branch predictor can guess."""

@@ -116,6 +116,24 @@ def lowest_bit(emit: Emitter, mask: Any) -> Any:
     return emit.builder.cttz(mask, I1(0))
 
 
+@instruction(types.int64)
+def highest_bit(emit: Emitter, mask: Any) -> Any:
+    """The index of the highest set bit, of which there must be one."""
+    return emit.builder.xor(emit.builder.ctlz(mask, I1(0)), I64(63))
+
+
+@instruction(types.int64)
+def bits_set(emit: Emitter, mask: Any) -> Any:
+    return emit.builder.ctpop(mask)
+
+
+@instruction(types.uint64)
+def high_product(emit: Emitter, one: Any, other: Any) -> Any:
+    """The upper 64 bits of the product of two unsigned words."""
+    builder, wide = emit.builder, ir.IntType(128)
+    return builder.trunc(builder.lshr(builder.mul(builder.zext(one, wide), builder.zext(other, wide)), wide(64)), I64)
+
+
 @instruction(types.uint64)
 def without_lowest_bit(emit: Emitter, mask: Any) -> Any:
     return emit.builder.and_(mask, emit.builder.sub(mask, I64(1)))

@@ -38,14 +38,15 @@ class Settings:
 
 def build(source: Source, steps: Sequence[AnyStep], path: Path, settings: Settings) -> Tally:
     try:
-        return _attempt(source, steps, path, settings, thorough=not all(isinstance(step, Step) for step in steps))
+        return _attempt(source, steps, path, settings, again=False)
     except GuessFailedError:
-        return _attempt(source, steps, path, settings, thorough=True)
+        return _attempt(source, steps, path, settings, again=True)
 
 
-def _attempt(source: Source, steps: Sequence[AnyStep], path: Path, settings: Settings, *, thorough: bool) -> Tally:
-    before = last_manifest(path)
-    context = SurveyContext(str(path), thorough=thorough, remembered=before.build["source"] if before else {})
+def _attempt(source: Source, steps: Sequence[AnyStep], path: Path, settings: Settings, *, again: bool) -> Tally:
+    before, thorough = last_manifest(path), again or not all(isinstance(step, Step) for step in steps)
+    remembered = before.build["source"] if before and not again else {}
+    context = SurveyContext(str(path), thorough=thorough, remembered=remembered)
     survey = source.survey(context)
     planned = plan([*survey.steps, *steps])
     with Folder.hold(path) as folder:

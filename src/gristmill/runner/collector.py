@@ -3,6 +3,7 @@
 import os
 import traceback
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from gristmill.errors import GristmillError
 from gristmill.flow import types
-from gristmill.flow.hashing import Hashes, write_stream
+from gristmill.flow.hashing import Hashes
 from gristmill.flow.steps import Row
 from gristmill.flow.values import Converter, UnstorableValueError
 from gristmill.runner.finished import NOTE_SCHEMA, Finished
@@ -140,6 +141,22 @@ class Collector:
             return table
         self.spilled = True
         with draft_in(self._spill_to) as draft:
-            with pa.OSFile(str(draft), "wb") as file:
-                write_stream(file, table)
+            with pa.OSFile(str(draft), "wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
+                writer.write_table(table)
             return map_table(draft)
+
+
+class Selection(Collector):
+    """For a stage of filters. The rows that pass are taken as they were read, and never made again from Python."""
+
+    passed = False  # Set it before each `finish`.
+
+    def __init__(self, label: str, table: pa.Table) -> None:
+        super().__init__(label, table.schema, None, None, FIRST_CAPACITY)
+        self._table = table
+
+    def finish(self, unit: int) -> None:
+        self._lengths[unit] = self.passed
+
+    def _convert_waiting(self) -> None:
+        self._tables = [self._table.take(np.fromiter(compress(self._lengths, self._lengths.values()), np.int64))]

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from gristmill.flow import types
 from gristmill.flow.hashing import Hashes
+from gristmill.flow.splits import split_bytes
 from gristmill.runner.stamps import Stamps
 from gristmill.store.files import replacing
 from gristmill.store.shard import Shard
@@ -107,8 +108,14 @@ def join(keys: Hashes, donors: Sequence[Finished]) -> tuple[Indices, Finished]:
 
 def rows_per_batch(table: pa.Table) -> int:
     """Depends on the values alone, not on how they are chunked, which the clock decided."""
-    size = sum(_bits(chunk) for column in table.columns for chunk in column.chunks) // 8
-    return max(1, math.ceil(table.num_rows / (1 + size // BATCH_BYTES)))
+    size = (
+        sum(
+            table.num_rows * kind.bit_width if types.is_number(kind) else sum(map(_bits, table.column(place).chunks))
+            for place, kind in enumerate(table.schema.types)
+        )
+        // 8
+    )
+    return max(1, math.ceil(table.num_rows / (1 + size // max(BATCH_BYTES, split_bytes(table.num_columns)))))
 
 
 def _bits(array: pa.Array) -> int:
@@ -133,7 +140,9 @@ def batches_of(table: pa.Table, size: int) -> Iterator[pa.RecordBatch]:
 def _canonical(array: pa.Array) -> pa.Array:
     """What lies beneath a missing struct or array depends on how it was made. This puts nulls there."""
     kind = array.type
-    if pa.types.is_struct(kind) and kind.num_fields:
+    if not kind.num_fields:
+        return array
+    if pa.types.is_struct(kind):
         return pa.StructArray.from_arrays([*map(_canonical, array.flatten())], fields=list(kind), mask=array.is_null())
     if pa.types.is_large_list(kind) and pa.types.is_nested(kind.value_type):
         return pa.LargeListArray.from_arrays(array.offsets, _canonical(array.values), kind, mask=array.is_null())

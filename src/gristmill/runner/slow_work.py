@@ -2,7 +2,7 @@
 
 import bdb
 import time
-from collections.abc import Iterable, Iterator, MutableSequence
+from collections.abc import Callable, Iterable, Iterator, MutableSequence
 from itertools import chain
 from pathlib import PurePath
 from typing import Any
@@ -16,7 +16,8 @@ from gristmill.flow.hashing import Hashes, hash_each, hash_rows, hash_values, mi
 from gristmill.flow.rows import Failure, Origins, Rows
 from gristmill.flow.steps import BatchStep, Row, RowStep
 from gristmill.flow.values import IMMUTABLE, UnstorableValueError, path_text, snapshot, to_rows
-from gristmill.runner.collector import BUFFER_BYTES, FIRST_CAPACITY, Collector, Fault
+from gristmill.native.indexing import expand
+from gristmill.runner.collector import BUFFER_BYTES, FIRST_CAPACITY, Collector, Fault, Selection
 from gristmill.runner.finished import Indices
 from gristmill.runner.stages import Stage
 from gristmill.runner.stamps import Stamps
@@ -43,8 +44,7 @@ class SlowWork:
         `marker[0]` is kept at the unit under way, for whoever has to find out why this process died.
         """
         run = _Run(self)
-        collector, clock = run.collector, time.monotonic
-        work = run.transform_group if isinstance(self.stage.steps[0], BatchStep) else run.expand_row
+        collector, work, clock = run.collector, run.work, time.monotonic
         for done, (unit, given) in enumerate(self._inputs(units), 1):
             marker[0] = run.unit = unit
             try:
@@ -76,7 +76,7 @@ class SlowWork:
         """A group that gave as many rows as it got keeps their origins. Any other's rows take its first."""
         starts = units * self.size
         kept = lengths == np.minimum(self.size, len(self.rows) - starts)
-        within = np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
+        within = expand(0, lengths)
         return self.rows.origins.take(starts.repeat(lengths) + within * kept.repeat(lengths))
 
     def failures_of(self, faults: dict[int, Fault]) -> list[Failure]:
@@ -96,9 +96,15 @@ class _Run:
         self.root = stage.root
         self.unit = -1
         self.culprit: str | None = None
-        self.collector = Collector(stage.label, schema, stage.root, stage.work, work.capacity)
         self._work = work
         self._steps: list[Any] = stage.steps
+        self.collector = Collector(stage.label, schema, stage.root, stage.work, work.capacity)
+        self.work: Callable[[Any], None] = self._expand_row
+        if isinstance(self._steps[0], BatchStep):
+            self.work = self._transform_group
+        elif all(step.only_filters for step in self._steps):
+            self.collector = self._selection = Selection(stage.label, work.rows.table)
+            self.work = self._filter_row
         self._path_columns = [field.name for field in schema if types.has_role(field, types.PATH)]
         self._depth = 0
         self._draws = -1, 0  # A unit, and how many generators it has had.
@@ -118,21 +124,33 @@ class _Run:
             self.culprit is None and isinstance(error, GristmillError) and not isinstance(error, UnstorableValueError)
         )
 
-    def transform_group(self, table: pa.Table) -> None:
+    def _transform_group(self, table: pa.Table) -> None:
         for name in self._path_columns:
-            self._note_files(PurePath(self.root or "", path) for path in _leaves(table[name]) if path is not None)
+            self.watch(PurePath(self.root or "", path) for path in _leaves(table[name]) if path is not None)
         self.culprit = self._work.stage.label
         table = self._steps[0].transform(table, self)
         self.culprit = None
         self.collector.add_table(table)
 
-    def expand_row(self, row: Row) -> None:
+    def _filter_row(self, row: Row) -> None:
         for name in self._path_columns:
-            self._note_files([row[name]])
+            self.watch([row[name]])
+        try:
+            for self._depth, step in enumerate(self._steps):  # noqa: B020
+                if not (passed := step.expand(row, self)):
+                    break
+        except (Exception, SystemExit):
+            self.culprit = step.label
+            raise
+        self._selection.passed = bool(passed)
+
+    def _expand_row(self, row: Row) -> None:
+        for name in self._path_columns:
+            self.watch([row[name]])
         collector = self.collector
         rows = collector.rows
         for made in self._through(row, 0):
-            rows.append(made.copy() if IMMUTABLE.issuperset(map(type, made.values())) else snapshot(made))
+            rows.append(snapshot(made))
             if len(rows) >= collector.capacity:
                 collector.make_room(self.unit)
 
@@ -146,19 +164,19 @@ class _Run:
                     yield made
                 else:
                     if not IMMUTABLE.issuperset(map(type, made.values())):
-                        self._note_files(made.values())
+                        self.watch(made.values())
                     yield from self._through(made.copy(), depth + 1)
         except (Exception, SystemExit):
             self.culprit = self.culprit or self._work.stage.planned[depth].identity.label
             raise
 
-    def _note_files(self, values: Iterable[Any]) -> None:
+    def watch(self, values: Iterable[Any]) -> None:
         for value in values:
             if isinstance(value, PurePath):
                 name = path_text(value, self.root)
                 self.collector.notes.append((self.unit, True, name, self._work.stamps[name]))
             elif isinstance(value, list | tuple) and value and isinstance(value[0], PurePath):
-                self._note_files(value)
+                self.watch(value)
 
 
 def _leaves(column: pa.ChunkedArray) -> Any:

@@ -153,8 +153,10 @@ class StageRun:
         return None
 
     def _read_changed_files(self, shard: Shard) -> bool:
-        notes = shard.section("notes")
-        return notes is not None and len(stale_units(notes, Stamps(self._stage.root))) > 0
+        notes, stamps = shard.section("notes"), Stamps(self._stage.root)
+        if any(stamps[path] != then for path, then in shard.build.get("also_read", {}).items()):
+            return True
+        return notes is not None and len(stale_units(notes, stamps)) > 0
 
     def _new_scheduler(self) -> Scheduler:
         stage, folder = self._stage, self._folder

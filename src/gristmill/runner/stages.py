@@ -65,6 +65,10 @@ class Stage:
         return not all(isinstance(step, Step) for step in self.steps)
 
     @property
+    def runs_users_code(self) -> bool:
+        return any(identity.version is not None for _, identity, _ in self.planned)
+
+    @property
     def random(self) -> bool:
         return any(map(_is_random, self.steps))
 

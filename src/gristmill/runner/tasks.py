@@ -18,6 +18,7 @@ from gristmill.runner.collector import Fault
 from gristmill.runner.finished import Finished, Indices, batches_of, find_donors, join, look_up, rows_per_batch
 from gristmill.runner.slow_work import SlowWork
 from gristmill.runner.stages import Stage
+from gristmill.runner.stamps import stamp
 from gristmill.store.files import explaining_write_errors
 from gristmill.store.shard import DamagedShardError, Shard, is_intact, map_table, write_shard
 
@@ -143,7 +144,8 @@ class TaskRunner:
 
     def _notes_on(self, task: Task, read: Rows, faults: object = None) -> dict[str, Any]:
         retry = bool(faults or (read.failures and task.split.retry_failures))
-        return {"stage": self._stage.key, "sample": task.split.sample(), "retry": retry}
+        others = {"also_read": {path: stamp(path) for path in sorted(read.also_read)}} if read.also_read else {}
+        return {"stage": self._stage.key, "sample": task.split.sample(), "retry": retry, **others}
 
 
 def _read(split: Split) -> Rows:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gristmill.errors import GristmillError
+from gristmill.flow.without_pandas import keep_arrow_from_importing_pandas
 from gristmill.native.lifetime import die_with_parent
 from gristmill.native.threads import cpu_count
 from gristmill.runner import shipping
@@ -135,7 +136,9 @@ def _serve(pipe: Any, parent: int) -> None:
             answer: object = None
             try:
                 if runner is None:
-                    runner = TaskRunner(shipping.unpack(message))
+                    runner = TaskRunner(stage := shipping.unpack(message))
+                    if not stage.runs_users_code:
+                        keep_arrow_from_importing_pandas()
                 else:
                     answer = runner.run(pickle.loads(message))
             except Exception as error:

@@ -86,6 +86,8 @@ class Extract(UserStep, RowStep):
         path = row.pop(FILE.name)
         file = self._kept.get(path, lambda: (self._open or _open_by_suffix)(path), call)
         made = self.function(file, generator(self._seed, row["draw"]))
+        if self._open is None:
+            call.watch(sorted(getattr(file, "other_files", ())))
         if made is None:
             raise GristmillError('The function returned None. Return a dict of columns, like {"signal": ...}.')
         made = made if isinstance(made, Mapping) else {"data": made}
@@ -106,6 +108,7 @@ def _remembering_file() -> Any:
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options)
             self._found: dict[str, Any] = {}
+            self.other_files: set[Path] = set()  # Those that its links have led to so far.
 
         def __getitem__(self, name: Any) -> Any:
             if not isinstance(name, str):
@@ -113,7 +116,8 @@ def _remembering_file() -> Any:
             if name not in self._found:
                 if len(self._found) == DATASETS_KEPT:
                     self._found.clear()
-                self._found[name] = super().__getitem__(name)
+                self._found[name] = found = super().__getitem__(name)
+                self.other_files.update(map(Path, hdf5_arrays.other_files([found], self.filename)))
             return self._found[name]
 
     return File

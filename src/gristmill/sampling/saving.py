@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gristmill.errors import GristmillError
-from gristmill.flow.hashing import write_stream
+from gristmill.flow.hashing import HashingSink, write_stream
 from gristmill.sampling.catalogue import Catalogue
 from gristmill.sampling.draws import Indices
 from gristmill.store.files import explaining_write_errors, replacing
@@ -55,7 +55,7 @@ def load(path: Path) -> tuple[Catalogue, np.ndarray, Indices, dict[str, Any]]:
 
 
 def _text(table: pa.Table) -> str:
-    write_stream(sink := io.BytesIO(), table, "zstd")
+    write_stream(HashingSink(sink := io.BytesIO()), table, "zstd")
     return base64.b64encode(sink.getvalue()).decode()
 
 

@@ -20,6 +20,7 @@ from gristmill.sampling.cutting import DrawSplit, Share, failures_of, runs_of, s
 from gristmill.sampling.draws import Indices, positions
 from gristmill.sources.format import LARGEST_RECORD, TOO_LARGE
 from gristmill.sources.formats import hdf5_arrays
+from gristmill.sources.typed_files import listed
 
 FILES_TRIED = 100
 SMALLEST_BATCH = 512 << 10  # The windows of a file are a record batch of their own, unless they are this few bytes.
@@ -38,20 +39,20 @@ class Windows:
     length: int
     seed: int
 
-    def cut(self, path: str, draws: Indices) -> tuple[Indices, pa.Table]:
-        """The offsets of these draws, and their windows."""
+    def cut(self, path: str, draws: Indices) -> tuple[Indices, pa.Table, frozenset[str]]:
+        """The offsets of these draws, their windows, and the other files that they came from."""
         with arrays.opened(path, self.names) as found:
             shapes = {name: array.shape for name, array in found.items()}
             lengths = {shape[0] if shape else 0 for shape in shapes.values()}
             if len(lengths) > 1:
                 raise GristmillError(
-                    f"Its datasets differ in length: {hdf5_arrays.listed(shapes)}. "
+                    f"Its datasets differ in length: {listed(shapes)}. "
                     "Use plan.extract to say which of their rows belong together."
                 )
             if (rows := lengths.pop()) < self.length:
                 raise GristmillError(
                     f"It is too short for a window of {self.length:,} along the first axis: "
-                    f"{hdf5_arrays.listed(shapes)}. Leave it out of the plan, or use shorter windows."
+                    f"{listed(shapes)}. Leave it out of the plan, or use shorter windows."
                 )
             if self.length * _values_in_a_row(found) * VALUE_BYTES > LARGEST_RECORD:
                 raise GristmillError(f"{TOO_LARGE} Use shorter windows.")
@@ -59,7 +60,12 @@ class Windows:
             columns: dict[str, np.ndarray] = {}
             for name, array in found.items():
                 columns |= hdf5_arrays.leaves(name, array.read(offsets, self.length))
-        return offsets, hdf5_arrays.to_table(columns)
+            others = (
+                frozenset()
+                if arrays.is_npy(path)
+                else hdf5_arrays.other_files([a.dataset for a in found.values()], path)
+            )
+        return offsets, hdf5_arrays.to_table(columns), others
 
 
 def _values_in_a_row(found: dict[str, arrays.Array]) -> int:
@@ -125,14 +131,15 @@ class _WindowSplit(DrawSplit):
                 failures += failures_of(share, "windows", why_absent(path) or _explained(error))
         if not done:
             return Rows.failed(failures)
-        offsets, tables = zip(*done.values(), strict=True)
+        offsets, tables, others = zip(*done.values(), strict=True)
         windows = tables[0] if len(tables) == 1 else types.concat(tables)
         if windows.nbytes < len(tables) * SMALLEST_BATCH:
             windows = windows.combine_chunks()
         table, origins = self.described(list(done))
         table = table.add_column(2, "offset", pa.array(np.concatenate(offsets)))
         schema = pa.schema([*windows.schema, *table.schema])
-        return Rows(pa.Table.from_arrays([*windows.columns, *table.columns], schema=schema), origins, failures=failures)
+        table = pa.Table.from_arrays([*windows.columns, *table.columns], schema=schema)
+        return Rows(table, origins, failures=failures, also_read=frozenset().union(*others))
 
 
 def _explained(error: BaseException) -> str:

@@ -2,8 +2,6 @@
 
 import bisect
 import functools
-import tarfile
-import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,50 +23,10 @@ from gristmill.sources.cutting import COST_OF_A_FILE, MEAN_RUN_COST, splits_of_b
 from gristmill.sources.files import Blobs, File, Files, codec_of
 from gristmill.sources.format import DAMAGE, FileSplit, Format
 from gristmill.sources.locating import Listing, apply_pattern
+from gristmill.sources.members import Member, Tar, Zip, packing_of
 from gristmill.sources.options import Options
 
 MEMBERS_AT_ONCE = 1 << 16
-
-
-class Member(NamedTuple):
-    path: str
-    size: int
-    open: Any
-
-
-def members_of(archive: File) -> Iterator[Member]:
-    """A zip's by path. A tar's as they are stored, since there is no going back in a compressed one."""
-    if archive.name.lower().endswith(".zip"):
-        with archive.open(seekable=True) as stream, zipfile.ZipFile(stream) as zipped:
-            for info in sorted(zipped.infolist(), key=lambda info: info.filename.encode()):
-                if not info.is_dir():
-                    yield Member(_tidy(info.filename), info.file_size, partial(_open_zipped, zipped, info))
-        return
-    mode: Any = "r:" if archive.local_path else "r|"
-    with archive.open() as stream, tarfile.open(fileobj=stream, mode=mode, bufsize=1 << 16) as tar:
-        while entry := tar.next():
-            tar.members.clear()  # type: ignore[attr-defined]  # It would keep an object for each of millions.
-            if not entry.isdir():
-                yield Member(_tidy(entry.name), entry.size, partial(_open_tarred, tar, entry))
-        if tar.fileobj.tell() < tar.offset + tarfile.BLOCKSIZE:
-            raise EOFError("it is cut short")
-
-
-def _tidy(path: str) -> str:
-    return path.removeprefix("./").encode(errors="backslashreplace").decode()
-
-
-def _open_zipped(zipped: zipfile.ZipFile, info: zipfile.ZipInfo) -> Any:
-    try:
-        return zipped.open(info)
-    except (RuntimeError, NotImplementedError) as error:  # It is encrypted, or packed in a way that Python lacks.
-        raise zipfile.BadZipFile(str(error)) from None
-
-
-def _open_tarred(tar: tarfile.TarFile, entry: tarfile.TarInfo) -> Any:
-    if not entry.isfile():
-        raise OSError(0, "This is a link or a device inside the archive. Unpack the archive to read it.")
-    return tar.extractfile(entry)
 
 
 class _Contents(NamedTuple):
@@ -86,12 +44,13 @@ class Archives:
 
     def __init__(self, outer: Listing, pattern: str | None, options: Options, context: SurveyContext) -> None:
         self._outer, self._pattern, self._options = outer, pattern, options
+        self._last: Tar | Zip | None = None  # The one that was listed last, which may still know its members.
         key = key_of(outer.files.key(), outer.single, pattern, options.given())
         known = context.remembered.get(key)
         self._contents = _Contents(*known) if known else self._describe()
         context.remember[key] = list(self._contents)
         self.counts = outer.counts + Counter(self._contents.counts)
-        sketch = self._listing([self._contents.shallowest], [0])
+        sketch = self._listing([self._contents.shallowest], [0], [0])
         self.format = make_format(self._contents.format, options, replace(sketch, single=self._contents.single))
         if not known:
             self.format.check(self._chosen[0].files)
@@ -102,35 +61,38 @@ class Archives:
             yield Stream(key_of(self.format.key, archive.key, key), archive.size, partial(self._splits, archive))
 
     def _splits(self, archive: File) -> Iterator[FileSplit]:
-        return _splits(self.format, archive, self._prefix(archive), self._wanted_in(archive))
+        wanted, prefix = self._wanted_in(archive), self._prefix(archive)
+        packing = self._last if self._last and self._last.archive.name == archive.name else packing_of(archive)
+        paths = [name.removeprefix(prefix) for name in wanted.names().to_pylist()]
+        return _splits(self.format, prefix, packing.chosen(paths, wanted.sizes.tolist(), wanted.stamps.tolist()))
 
     def _prefix(self, archive: File) -> str:
         return "" if self._outer.single else f"{archive.name}/"
 
-    def _archives(self) -> Iterator[File]:
-        return map(self._outer.files.file, range(len(self._outer.files)))
-
-    def _listing(self, paths: list[str], sizes: list[int]) -> Listing:
-        packed, stamps = names.pack([path.encode() for path in paths]), np.zeros(len(paths), np.int64)
-        files = Files(self._outer.files.place, packed, np.array(sizes, np.int64), stamps)
+    def _listing(self, paths: list[str], sizes: list[int], places: list[int]) -> Listing:
+        """Members have their places for stamps."""
+        packed = names.pack([path.encode() for path in paths])
+        files = Files(self._outer.files.place, packed, np.array(sizes, np.int64), np.array(places, np.int64))
         return Listing(files, self._outer.label, single=False, listed=False, counts=Counter())
 
     @functools.cached_property
     def _chosen(self) -> tuple[Listing, str]:
         """The members to read, by path, and their format."""
-        parts = [self._listing([], []).files]
-        for archive in self._archives():
-            members, prefix = members_of(archive), self._prefix(archive)
+        parts = [self._listing([], [], []).files]
+        for archive in self._outer.files.each():
+            self._last = packing = packing_of(archive)
+            members, prefix = packing.members(), self._prefix(archive)
             try:
-                while some := [(prefix + path, size) for path, size, _ in islice(members, MEMBERS_AT_ONCE)]:
+                while some := [(prefix + m.path, m.size, m.place) for m in islice(members, MEMBERS_AT_ONCE)]:
                     parts.append(self._listing(*map(list, zip(*some, strict=True))).files)
             except DAMAGE as error:
                 raise GristmillError(
                     f"The archive {archive.name} is damaged ({error}). Replace it, or move it away."
                 ) from None
         paths, sizes = pa.concat_arrays([part.paths for part in parts]), np.concatenate([p.sizes for p in parts])
-        files = Files(parts[0].place, paths, sizes, sizes).take(names.order_of(paths))
-        inside = replace(self._listing([], []), files=files)
+        places = np.concatenate([part.stamps for part in parts])
+        files = Files(parts[0].place, paths, sizes, places).take(names.order_of(paths))
+        inside = replace(self._listing([], [], []), files=files)
         inside.keep(~names.is_clutter(files.paths), "hidden_files")
         if not len(inside.files):
             raise GristmillError(f"There are no files inside {inside.label}. Check it.")
@@ -145,7 +107,7 @@ class Archives:
         inside, format = self._chosen
         depths = pc.count_substring(inside.files.paths, "/").to_numpy()
         single = self._outer.single and len(inside.files) == 1
-        keys = [self._wanted_in(archive).key() for archive in self._archives()]
+        keys = [self._wanted_in(archive).key() for archive in self._outer.files.each()]
         return _Contents(format, single, dict(inside.counts), inside.files.file(int(depths.argmin())).name, keys)
 
     def _wanted_in(self, archive: File) -> Files:
@@ -156,13 +118,11 @@ class Archives:
         return files.take(np.arange(*span))
 
 
-def _splits(format: Format, archive: File, prefix: str, wanted: Files) -> Iterator[FileSplit]:
-    chosen = set(wanted.names().to_pylist())
+def _splits(format: Format, prefix: str, members: Iterator[Member]) -> Iterator[FileSplit]:
     run: list[tuple[str, Any]] = []
     cost = 0
-    for member in members_of(archive):
-        if (name := prefix + member.path) not in chosen:
-            continue
+    for member in members:
+        name = prefix + member.path
         big = format.cuts_files and member.size * (1 + 3 * bool(codec_of(name))) > SPLIT_BYTES
         if run and (big or cost >= MEAN_RUN_COST):
             yield _MemberRun(format, run)
@@ -171,8 +131,7 @@ def _splits(format: Format, archive: File, prefix: str, wanted: Files) -> Iterat
             yield from splits_of_big(format, File(name, member.size, "", member.open, enterable=False))
             continue
         try:
-            with member.open() as stream:
-                run.append((name, stream.read()))
+            run.append((name, member.read()))
         except DAMAGE as error:
             run.append((name, error))
         cost += member.size + COST_OF_A_FILE

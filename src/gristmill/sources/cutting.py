@@ -43,7 +43,8 @@ def pieces_of(format: Format, files: Files) -> Iterator[Split | Stream]:
     facts = facts_of(files.paths)
     costs = files.sizes * np.where(facts.compressed, USUAL_COMPRESSION, format.expansion) + COST_OF_A_FILE
     # A store that tells no size may hold anything.
-    big = ((costs > SPLIT_BYTES) | ((files.sizes == 0) & (not files.place.local))) & format.cuts_files
+    unknown = ((files.sizes == 0) & (not files.place.local)) | format.hides_size
+    big = ((costs > SPLIT_BYTES) | unknown) & format.cuts_files
     # A run ends where a hash of the path says so. Then a new file disturbs one run, and not all that follow.
     ends_run = (mix(facts.hash, 0) >> np.uint64(32)).astype(np.int64) % MEAN_RUN_COST < costs
     ends_run[:-1] |= big[1:]

@@ -1,14 +1,14 @@
 """A list of files, held as columns, and the place that they are in."""
 
 import contextlib
-import io
 import lzma
 import os
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, BinaryIO, Self, cast
 
 import numpy as np
@@ -79,7 +79,7 @@ class File:
     def open(self, *, seekable: bool = False) -> Iterator[BinaryIO]:
         with self.open_raw() as raw:
             stream = decompressed(self.name, raw)
-            if not seekable or (stream is raw and (self.enterable or isinstance(raw, io.BytesIO))):
+            if not seekable or (stream is raw and (self.enterable or isinstance(raw, pa.BufferReader))):
                 yield stream
                 return
             with tempfile.SpooledTemporaryFile(SPOOLED_IN_MEMORY) as copy:
@@ -116,7 +116,7 @@ class Blobs:
     def files(self) -> Iterator[File]:
         for index, name in enumerate(self.names.to_pylist()):
             blob = self[index]
-            yield File(name, len(blob), "", lambda blob=blob: io.BytesIO(blob.data), enterable=False)  # type: ignore[misc]
+            yield File(name, len(blob), "", partial(pa.BufferReader, blob.data), enterable=False)
 
 
 class Place(ABC):
@@ -162,11 +162,14 @@ class Files:
         data, starts = buffers_of(self.paths)
         return key_of(data[starts[0] : starts[-1]].data, self.sizes.data, self.stamps.data)
 
+    def each(self) -> Iterator[File]:
+        return map(self.file, range(len(self)))
+
     def file(self, index: int) -> File:
-        one = self.take(np.array([index]))
-        return File(
-            one.names()[0].as_py(), int(one.sizes[0]), one.key(), Opener(self.place, one.path(0)), self.place.enterable
-        )
+        one, path = slice(index, index + 1), self.path(index)
+        key = replace(self, paths=self.paths[one], sizes=self.sizes[one], stamps=self.stamps[one]).key()
+        name, opener = path.decode(errors="backslashreplace"), Opener(self.place, path)
+        return File(name, int(self.sizes[index]), key, opener, self.place.enterable)
 
 
 @dataclass(frozen=True)

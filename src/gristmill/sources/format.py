@@ -51,6 +51,7 @@ class Format(ABC):
     units: ClassVar[tuple[str, ...]] = ()
     releases_gil: ClassVar[bool] = True
     expansion: ClassVar[int] = 1  # About how much larger than the file its rows are.
+    hides_size = False  # Whether even a small file is to be cut like a big one.
 
     def __init__(self, name: str, options: Options, listing: Listing) -> None:
         for option in options.given(but=("format", "pattern", "labels", "columns", "unit", *self.takes)):

@@ -12,6 +12,7 @@ from gristmill.flow.rows import WHOLE_FILE, Failure, Origins, Rows
 from gristmill.native.arrow_buffers import from_buffers, read_only
 from gristmill.native.bytes import CR, LF, Bytes, append_bytes, line_end, past_line_end, skip_blanks
 from gristmill.native.jit import inlined, kernel
+from gristmill.native.vectors import BLOCK, bits_set, in_range
 from gristmill.sources.files import new_bytes, read_failure
 
 UNITS = ("line", "paragraph", "file")
@@ -88,7 +89,11 @@ def without_invalid(rows: Rows, source: Bytes, offsets: NDArray[np.int64] | None
 
 @kernel
 def _count_lines(data: Bytes) -> int:
-    count, at = 0, line_end(data, 0, len(data))
+    count = at = 0
+    while at + BLOCK < len(data):
+        count += bits_set(in_range(data, at, LF, LF) | in_range(data, at, CR, CR) & ~in_range(data, at + 1, LF, LF))
+        at += BLOCK
+    at = line_end(data, at, len(data))
     while at < len(data):
         count, at = count + 1, line_end(data, past_line_end(data, at, len(data)), len(data))
     return count

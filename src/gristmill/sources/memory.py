@@ -12,7 +12,7 @@ import pyarrow as pa
 from gristmill.errors import GristmillError
 from gristmill.flow import types
 from gristmill.flow.rows import Origins, Rows
-from gristmill.flow.splits import SPLIT_BYTES, Source, Split, Survey, SurveyContext, content_key
+from gristmill.flow.splits import Source, Split, Survey, SurveyContext, content_key, split_bytes
 from gristmill.flow.types import UNNAMED
 from gristmill.flow.values import IMMUTABLE, Converter, columns_of, is_frame, is_pandas, snapshot
 
@@ -71,14 +71,14 @@ class MemorySource(Source):
 
 
 def _held(item: Any) -> Any:
-    return item if is_frame(item) or hasattr(item, "_asdict") else snapshot(item)
+    return item if type(item) is not dict and (is_frame(item) or hasattr(item, "_asdict")) else snapshot(item)
 
 
 def _length(data: Any) -> int:
     if not isinstance(data, Mapping):
         return len(data)
     for name, column in data.items():
-        if isinstance(column, str) or not isinstance(column, Sized):
+        if isinstance(column, str) or not hasattr(column, "__len__"):
             raise GristmillError(f"The column {name!r} must be a list or an array. For one row, pass a list of dicts.")
         if hasattr(column, "with_format"):
             raise GristmillError(f"This holds several datasets ({', '.join(data)}). Pass one, such as data[{name!r}].")
@@ -121,22 +121,23 @@ def _splits(take: Take, most_rows: int) -> Iterator[Split]:
     taken = first = rung = 0
     before = pa.table({})  # No rows, but the columns so far.
     while True:
-        converter, tables, asked, ended = Converter(), [before], 0, False
+        converter, tables, asked, held, ended = Converter(), [before], 0, before.nbytes, False
         for rung in range(max(0, rung - 1), len(SPLIT_ROWS)):  # noqa: B020
             count = SPLIT_ROWS[rung] - asked
             block = take(taken, count)
             size = _length(block)
             if size or not taken:
                 tables.append(_as_table(block, converter))
+                held += tables[-1].nbytes
             taken, asked, ended = taken + size, asked + count, size < count
-            if ended or asked >= most_rows or sum(table.nbytes for table in tables) >= SPLIT_BYTES // 2:
+            if ended or asked >= most_rows or held >= split_bytes(tables[-1].num_columns) // 2:
                 break
         table = types.concat(tables).combine_chunks()
         if table.num_rows or not first:
             yield _MemorySplit(_named(table), converter.counts, first)
         if ended:
             return
-        first, most_rows, before = first + table.num_rows, 2 * most_rows, table.schema.empty_table()
+        first, most_rows, before = first + table.num_rows, 2 * most_rows, table.slice(0, 0)
 
 
 def _as_table(block: Any, converter: Converter) -> pa.Table:

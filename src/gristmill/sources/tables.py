@@ -16,8 +16,8 @@ import pyarrow as pa
 from gristmill.errors import GristmillError, find_columns, folded
 from gristmill.flow import types
 from gristmill.flow.hashing import key_of
-from gristmill.flow.rows import Failure, Origins, Rows
-from gristmill.flow.splits import SPLIT_BYTES, GuessFailedError, Split, Stream, SurveyContext
+from gristmill.flow.rows import Failure, Rows
+from gristmill.flow.splits import GuessFailedError, Split, Stream, SurveyContext
 from gristmill.native.threads import parallel_map, thread_count, thread_limit
 from gristmill.sources.format import FileSplit, Format
 from gristmill.sources.locating import Listing
@@ -203,24 +203,3 @@ def _misfits(column: pa.ChunkedArray, kind: pa.DataType, first: int) -> Iterator
             half = len(column) // 2
             yield from _misfits(column[:half], kind, first)
             yield from _misfits(column[half:], kind, first + half)
-
-
-def numbered(tables: Iterable[pa.Table], name: str, first: int = 0) -> Iterator[Rows]:
-    """A file's tables as blocks of a few MB, with records counted from 1."""
-    waiting: list[pa.Table] = []
-    size = 0
-    for table in tables:
-        step = max(1, table.num_rows * SPLIT_BYTES // (table.nbytes + 1))
-        for start in range(0, table.num_rows or 1, step):
-            waiting.append(table.slice(start, step))
-            size += waiting[-1].nbytes
-            if size >= SPLIT_BYTES // 2:
-                yield (rows := _block(waiting, name, first))
-                waiting, size, first = [], 0, first + len(rows)
-    if waiting:
-        yield _block(waiting, name, first)
-
-
-def _block(tables: list[pa.Table], name: str, first: int) -> Rows:
-    table = types.concat([types.to_stored(table) for table in tables]).combine_chunks()
-    return Rows(table, Origins.in_file(name, np.arange(table.num_rows) + first + 1))

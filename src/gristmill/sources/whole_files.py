@@ -3,11 +3,14 @@
 from typing import Any
 
 import pyarrow.compute as pc
+from isal import igzip
 
 from gristmill.errors import GristmillError
-from gristmill.sources.files import Blobs, Files
+from gristmill.native.bytes import Bytes
+from gristmill.sources.files import Blobs, File, Files, codec_of
 from gristmill.sources.format import DAMAGE, LARGEST_RECORD, TOO_LARGE, Format
 
+MOST_GZIP_RATIO = 1032
 COMPRESSED = r"(?i)\.(gz|bz2|xz|zst)$"
 
 
@@ -26,14 +29,21 @@ def expanded(format: Format, blobs: Blobs) -> Blobs:
 
     def content(index: int) -> Any:
         try:
-            with files[index].open() as stream:
-                data = bytearray()
-                while len(data) <= LARGEST_RECORD and (more := stream.read(1 << 18)):
-                    data += more
-            if len(data) > LARGEST_RECORD:
+            if len(data := _decompressed(files[index], blobs[index])) > LARGEST_RECORD:
                 return TOO_LARGE
             return data.decode(encoding).encode() if encoding else data
         except DAMAGE as error:
             return format.damaged("", error).failures[0].error
 
     return Blobs.gather([file.name for file in files], content, blobs.failures)
+
+
+def _decompressed(file: File, packed: Bytes) -> bytes | bytearray:
+    """It stops once it is past the largest record."""
+    if codec_of(file.name) == "gz" and file.size * MOST_GZIP_RATIO < LARGEST_RECORD:
+        return bytes(igzip.decompress(packed.tobytes()))  # Opening a stream takes longer than a small file does.
+    with file.open() as stream:
+        data = bytearray()
+        while len(data) <= LARGEST_RECORD and (more := stream.read(1 << 18)):
+            data += more
+    return data

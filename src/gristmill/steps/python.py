@@ -121,6 +121,7 @@ def whole_rows(rows: Any) -> Iterator[Row]:
 
 class Filter(UserStep, RowStep):
     name = "filter"
+    only_filters = True
 
     def expand(self, row: Row, call: Call) -> Iterable[Row]:
         return (row,) if self.call(row.copy(), call) else ()
@@ -150,8 +151,8 @@ class MapBatches(UserStep, BatchStep):
         for name, amount in converter.counts.items():
             call.count(name, amount)
         if made.num_columns and made.num_rows == table.num_rows and isinstance(result, Mapping):
-            merged = {field.name: (field, each[field.name]) for each in (table, made) for field in each.schema}
-            fields, columns = zip(*merged.values(), strict=True)
+            both = zip([*table.schema, *made.schema], table.columns + made.columns, strict=True)
+            fields, columns = zip(*{field.name: (field, column) for field, column in both}.values(), strict=True)
             return pa.Table.from_arrays(list(columns), schema=pa.schema(fields))
         return made
 
@@ -164,10 +165,9 @@ class MapBatches(UserStep, BatchStep):
                 if types.has_role(field, types.PATH) or types.holds_arrays(field):
                     frame[field.name] = to_values(table[field.name], field, root)
             return frame
-        blocks = {name: to_block(table[name]) for name in table.column_names}
         return {
-            name: to_values(table[name], table.field(name), root) if block is None else block
-            for name, block in blocks.items()
+            field.name: to_values(column, field, root) if (block := to_block(column)) is None else block
+            for field, column in zip(table.schema, table.columns, strict=True)
         }
 
 

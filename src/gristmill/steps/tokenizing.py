@@ -15,7 +15,7 @@ from gristmill.errors import GristmillError, find_column
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
 from gristmill.flow.steps import AnyStep, Identity, Step
-from gristmill.flow.types import type_name
+from gristmill.flow.types import type_name, whole
 from gristmill.store.view import View
 from gristmill.tokenizer import Tokenizer
 from gristmill.tokenizer.call import Call, start_call
@@ -71,8 +71,7 @@ def text_column(table: pa.Table, name: str, option: str = "column") -> tuple[str
             f"The column {name!r} holds {type_name(column.type)}, not text. "
             f'Name another with {option}=, or read it with types={{"{name}": "string"}}.'
         )
-    texts = column.cast(pa.large_string())
-    return name, texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
+    return name, whole(column.cast(pa.large_string()))
 
 
 def with_ids(rows: Rows, texts: list[str], columns: dict[str, pa.Array], *, keep_text: bool, **counts: int) -> Rows:

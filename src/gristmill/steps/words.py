@@ -17,7 +17,7 @@ from gristmill.errors import GristmillError
 from gristmill.flow.hashing import hash_table, key_of
 from gristmill.flow.rows import Rows
 from gristmill.flow.steps import AnyStep, Call, CorpusStep, Identity, Row, RowStep, Step
-from gristmill.flow.types import is_list
+from gristmill.flow.types import is_list, whole
 from gristmill.steps.python import Tracking, UserStep
 from gristmill.steps.tokenizing import IDS, TokenizeOptions, find_text_column, text_column, token_facts, with_ids
 from gristmill.store.view import View
@@ -199,7 +199,6 @@ class FinishWords(EncodeWords):
         found = self._words.vocabulary.table.find(pack(rows.summary["word"])).astype(np.int32)
         unknown_id = self._words.unk_token_id
         ids = np.insert(np.where(found, found - 1, NO_ID if unknown_id is None else unknown_id), 0, 0)
-        lists = rows.table[NUMBERS]
-        lists = lists.chunk(0) if lists.num_chunks == 1 else lists.combine_chunks()
+        lists = whole(rows.table[NUMBERS])
         unknown = int(rows.summary["count"].to_numpy()[found == 0].sum())
         return self._finished(rows, NUMBERS, lists.values.to_numpy(), lists.offsets.to_numpy(), ids, unknown)

@@ -19,7 +19,7 @@ import pyarrow as pa
 import xxhash
 
 from gristmill.errors import GristmillError
-from gristmill.flow.hashing import HashingSink, write_stream
+from gristmill.flow.hashing import HashingSink, write_batches, write_stream
 from gristmill.flow.rows import Failure, Origins, Rows, failures_from_table, failures_to_table
 from gristmill.flow.types import is_list
 from gristmill.store.files import draft_in, synced
@@ -85,7 +85,7 @@ class Shard:
     def origins(self) -> Origins:
         names, steps = self.section("files"), self.section("origins")
         assert names is not None and steps is not None
-        file, record = (column.to_numpy().cumsum() for column in steps.columns)
+        file, record = (column.to_numpy().cumsum(dtype=np.int64) for column in steps.columns)
         return Origins(names["name"].combine_chunks(), file.astype(np.int32), record)
 
     def failures(self, first: int = 0) -> list[Failure]:
@@ -129,7 +129,7 @@ def write_shard(
 ) -> Shard:
     """`batches`, if given, are written in place of the table's own chunks."""
     origins = rows.origins
-    steps = {"file": np.diff(origins.file, prepend=np.int32(0)), "record": np.diff(origins.record, prepend=0)}
+    steps = {"file": _differences(origins.file), "record": _differences(origins.record)}
     sides = {"files": pa.table({"name": origins.names}), "origins": pa.table(steps), **sections}
     if rows.failures:
         sides["failures"] = failures_to_table(rows.failures)
@@ -141,8 +141,8 @@ def write_shard(
         "span": rows.span,
         "counts": dict(sorted((+rows.counts).items())),
         "values": {
-            field.name: sum(len(chunk.flatten()) for chunk in column.chunks)
-            for field, column in zip(rows.table.schema, rows.table.columns, strict=True)
+            field.name: sum(len(chunk.flatten()) for chunk in rows.table.column(place).chunks)
+            for place, field in enumerate(rows.table.schema)
             if is_list(field.type)
         },
         "failure_count": len(rows.failures),
@@ -152,10 +152,7 @@ def write_shard(
     with draft_in(folder) as draft:
         with synced(draft, cached=cached) as file:
             sink = HashingSink(file)
-            with pa.ipc.new_stream(sink, rows.table.schema) as writer:
-                for batch in batches or rows.table.to_batches():
-                    if batch.num_rows:
-                        writer.write_batch(batch)
+            write_batches(sink, rows.table.schema, filter(len, batches or rows.table.to_batches()))
             for name, table in sides.items():
                 start = sink.size
                 write_stream(sink, table, None if name in ("summary", "units") else "zstd")
@@ -166,6 +163,15 @@ def write_shard(
         _set_seal(draft, _seal_of(path))
         draft.replace(path)
     return Shard(path, sink.size, **trailer)
+
+
+def _differences(numbers: np.ndarray) -> np.ndarray:
+    """In the narrowest type, since compressing eight bytes for each short row takes as long as reading it."""
+    steps = np.empty_like(numbers)
+    steps[:1] = numbers[:1]
+    np.subtract(numbers[1:], numbers[:-1], out=steps[1:])
+    reach = max(int(steps.max(initial=0)), -int(steps.min(initial=0)))
+    return steps.astype(np.min_scalar_type(-reach - 1))
 
 
 def checksum_in(name: str) -> str:

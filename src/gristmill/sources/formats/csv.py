@@ -1,6 +1,7 @@
 """CSV and TSV. Cells are read as text, and a column takes another type only where nothing is lost."""
 
 import codecs
+import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gristmill.errors import GristmillError
+from gristmill.errors import GristmillError, counted
 from gristmill.flow.rows import Origins, Rows
 from gristmill.flow.splits import GuessFailedError
-from gristmill.flow.types import is_number
+from gristmill.flow.types import is_number, whole
 from gristmill.native.arrow_buffers import from_buffers
 from gristmill.native.bytes import Bytes
 from gristmill.sources import lines
@@ -35,7 +36,7 @@ READINGS_BY_MARK = {
     ".": (numbers.POINT, numbers.GROUPED_INTEGER, numbers.GROUPED),
     ",": (numbers.COMMA_INTEGER, numbers.COMMA),
 }
-ROWS_WORTH_A_CALL = 5000  # The columns of a wide table are shorter, and are converted together.
+CELLS_AT_ONCE = 1 << 17  # The columns of a wide table are short, and are converted together.
 FORCED = 1 << 16  # Beside a reading that not all values have.
 NO_QUOTING = "If quotes are plain text in this file, give quoted=False."
 QUOTE_PROBLEMS = {
@@ -65,18 +66,10 @@ class Csv(TableFormat, RecordFormat):
         known = _spellings(name for part in parts for name in part.table.column_names)
         return super().concat([replace(part, table=_respelled(part.table, known)) for part in parts])
 
-    def _cells(self, name: str, column: pa.ChunkedArray) -> pa.Array:
-        """Where the user has said that they are not text, NA and the like mean that there is no value."""
-        cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        if (declared := self.declared(name)) is None or declared in (TEXT, pa.large_binary()):
-            return cells
-        missing = [*MISSING_WORDS, *(() if pa.types.is_floating(declared) else ("nan", "NaN"))]
-        return pc.if_else(pc.is_in(pc.utf8_trim(cells, " \t"), pa.array(missing, TEXT)), pa.scalar("", TEXT), cells)
-
     def summarise(self, table: pa.Table) -> pa.Schema:
         fields = []
         for field, column in zip(table.schema, table.columns, strict=True):
-            fit = numbers.fit_of(cells := self._cells(field.name, column))
+            fit = numbers.fit_of(cells := _without_missing(whole(column), self.declared(field.name)))
             doubtful = fit & numbers.COMMA and not fit & numbers.INTEGER
             marked = cells.filter(pc.match_substring_regex(cells, "[.,]")) if doubtful else []
             found = {FIT: str(fit), **({EXAMPLE: marked[0].as_py()} if len(marked) else {})}
@@ -132,25 +125,34 @@ class Csv(TableFormat, RecordFormat):
         )
 
     def typed(self, table: pa.Table, summary: pa.Schema) -> pa.Table:
-        given = dict(zip(_as_known(table.column_names, _spellings(summary.names)), table.columns, strict=True))
-        alike = defaultdict(list)
-        for name, found in zip(summary.names, (field.metadata for field in summary), strict=True):
-            column, reading = given.pop(name, None), int(found[READING])
-            cells = pa.nulls(len(table), TEXT) if column is None else self._cells(name, column)
-            alone = name if len(table) > ROWS_WORTH_A_CALL or not reading else None
-            alike[reading, self.declared(name), UNNAMED in found, alone].append((name, cells))
+        names = table.column_names
+        names = names if names == summary.names else _as_known(names, _spellings(summary.names))
+        given = dict(zip(names, table.columns, strict=True))
+        columns: dict[str, pa.Array] = {}
+        for (reading, declared, left_out), alike in self._alike.items():
+            at_once = max(1, CELLS_AT_ONCE // (len(table) or 1)) if reading else 1
+            for group in (alike[start : start + at_once] for start in range(0, len(alike), at_once)):
+                parts = [whole(given.pop(name)) if name in given else pa.nulls(len(table), TEXT) for name in group]
+                cells = _without_missing(pa.concat_arrays(parts) if len(parts) > 1 else parts[0], declared)
+                converted = csv_records.in_columns(self._converted(cells, reading, declared), len(group))
+                columns.update(() if left_out else zip(group, converted, strict=True))
         if given:
             raise GuessFailedError
-        columns: dict[str, pa.Array] = {}
-        for (reading, declared, left_out, _), group in alike.items():
-            names, parts = zip(*group, strict=True)
-            converted = self._converted(pa.concat_arrays(parts) if len(parts) > 1 else parts[0], reading, declared)
-            columns.update(() if left_out else zip(names, csv_records.in_columns(converted, len(names)), strict=True))
-        return pa.table({name: columns[name] for name in summary.names if name in columns})
+        names = [name for name in summary.names if name in columns]
+        return pa.Table.from_arrays([columns[name] for name in names], names)
+
+    @functools.cached_property
+    def _alike(self) -> dict[tuple[int, pa.DataType | None, bool], list[str]]:
+        """The columns by their reading, their declared type, and whether they are left out."""
+        alike = defaultdict(list)
+        for field in self.summary or ():
+            found = field.metadata
+            alike[int(found[READING]), self.declared(field.name), UNNAMED in found].append(field.name)
+        return alike
 
     def _converted(self, cells: pa.Array, reading: int, declared: pa.DataType | None) -> pa.Array:
         """To a declared type it is `TableFormat` that casts, and records the values that do not fit."""
-        if declared in (TEXT, pa.large_binary()) or (declared is None and not reading):
+        if (not reading) if declared is None else declared in (TEXT, pa.large_binary()):
             return cells
         converted = numbers.converted(cells, reading) if 0 < reading < FORCED else None
         if converted is None and 0 < reading < FORCED:
@@ -162,6 +164,14 @@ class Csv(TableFormat, RecordFormat):
 
 class Tsv(Csv):
     usual_delimiter = "\t"
+
+
+def _without_missing(cells: pa.Array, declared: pa.DataType | None) -> pa.Array:
+    """Where the user has said that they are not text, NA and the like mean that there is no value."""
+    if declared is None or declared in (TEXT, pa.large_binary()):
+        return cells
+    missing = [*MISSING_WORDS, *(() if pa.types.is_floating(declared) else ("nan", "NaN"))]
+    return pc.if_else(pc.is_in(pc.utf8_trim(cells, " \t"), pa.array(missing, TEXT)), pa.scalar("", TEXT), cells)
 
 
 def _sure_mark(field: pa.Field, choices: dict[str, int]) -> str | None:
@@ -239,7 +249,7 @@ class _CsvParser(Parser):
     def _problem(self, width: int) -> str:
         layout = self._layout
         return QUOTE_PROBLEMS.get(width) or (
-            f"The row has {width} cell{'s' * (width > 1)}, and the table has {len(layout.names)}. "
+            f"The row has {counted(width, 'cell')}, and the table has {len(layout.names)}. "
             f"Add the cells that are missing, or quote those that hold {chr(layout.dialect.delimiter)!r}."
         )
 
@@ -249,7 +259,9 @@ class _CsvParser(Parser):
         if not header or len(self._layout.names) < 2:
             return np.empty(0, np.int64)
         written = [mark + header + end for mark in (b"", codecs.BOM_UTF8) for end in (b"\n", b"\r\n", b"\r", b"")]
-        alike = np.flatnonzero(np.isin(np.diff(records.starts), [len(line) for line in written]))
+        firsts = data.take(records.starts[:-1])
+        alike = np.flatnonzero((firsts == header[0]) | (firsts == codecs.BOM_UTF8[0]))
+        alike = alike[np.isin(records.starts[alike + 1] - records.starts[alike], [len(line) for line in written])]
         candidates = from_buffers(pa.large_binary(), records.starts, data).take(alike)
         found = pc.is_in(candidates, pa.array(written, pa.large_binary()))
         repeated: np.ndarray = alike[found.to_numpy(zero_copy_only=False)]

@@ -6,8 +6,10 @@ from numpy.typing import NDArray
 
 from gristmill.native.arrow_buffers import buffers_of
 from gristmill.native.bytes import SPACE, TAB, Bytes, append_bytes, skip_blanks
+from gristmill.native.indexing import Array, Ints
 from gristmill.native.jit import helper, inlined, kernel
 from gristmill.sources.files import new_bytes
+from gristmill.sources.formats import decimals
 
 # A column's *fit* has a bit for each reading that suits every one of its values.
 EMPTY, BOOLEAN = 1, 2
@@ -23,7 +25,6 @@ EVERYTHING = READINGS | BARE
 
 # What `_number` finds: an int64 holds it, a float64 holds it, and it has characters that Arrow does not take.
 WHOLE, REAL, DRESSED = 1, 2, 4
-FLOAT_DIGITS = 17  # Programs print a float64 with up to this many; with an exponent, a few more.
 LARGEST_EXPONENT = 308
 PLUS, MINUS, DOT, COMMA_BYTE, ZERO = b"+-.,0"
 NO_SEPARATOR = -1
@@ -56,6 +57,20 @@ def plain(column: pa.Array, reading: int) -> pa.Array:
 
 def converted(column: pa.Array, reading: int) -> pa.Array | None:
     """None unless every value has this reading."""
+    if reading not in (INTEGER, POINT):
+        return _converted_with_care(column, reading)
+    values, rows = new_bytes(8 * len(column)).view(np.int64), new_bytes(8 * len(column)).view(np.int64)
+    valid = np.ones(len(column), np.bool_)
+    unusual = rows[: _read_usual(*buffers_of(column), reading == INTEGER, values, values.view(np.float64), valid, rows)]
+    if (rest := _converted_with_care(column.take(unusual), reading)) is None:
+        return None
+    valid[unusual] = rest.is_valid().to_numpy(zero_copy_only=False)
+    values[unusual] = rest.view(pa.int64()).fill_null(0).to_numpy()
+    bitmap = None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(type_for(reading), len(column), [bitmap, pa.py_buffer(values)])
+
+
+def _converted_with_care(column: pa.Array, reading: int) -> pa.Array | None:
     fit = fit_of(column, reading | BARE)
     if not fit & reading:
         return None
@@ -65,8 +80,35 @@ def converted(column: pa.Array, reading: int) -> pa.Array | None:
 
 
 @kernel
-def _fit(data: Bytes, offsets: NDArray[np.int64], fit: int) -> int:
+def _read_usual(
+    data: Bytes, offsets: Ints, only_whole: bool, integers: Ints, floats: Array, valid: Array, unusual: Ints
+) -> int:
+    """Lists the rows that it leaves, and returns their number."""
+    count = 0
+    for row in range(np.uint64(len(offsets) - 1)):
+        start, stop = offsets[row], offsets[row + np.uint64(1)]
+        kind, negative, digits, power = decimals.read_decimal(data, start, stop)
+        sign = 1 - 2 * negative
+        if start == stop:
+            integers[row], valid[row] = 0, False
+        elif only_whole and kind == decimals.WHOLE:
+            integers[row] = sign * np.int64(digits)
+        else:
+            floats[row] = value = sign * decimals.nearest_float(digits, power) if kind and not only_whole else np.nan
+            if value != value:
+                unusual[count], count = row, count + 1
+    return count
+
+
+@kernel
+def _fit(data: Bytes, offsets: Ints, fit: int) -> int:
     for row in range(len(offsets) - 1):
+        kind = decimals.read_decimal(data, offsets[row], offsets[row + 1])[0]
+        if kind == decimals.WHOLE or (kind and not fit & (COMMA | COMMA_INTEGER)):
+            fit &= BARE | POINT | GROUPED | (INTEGERS | COMMA) * (kind == decimals.WHOLE)
+            if not fit & READINGS:
+                return 0
+            continue
         start, stop = _trimmed(data, offsets[row], offsets[row + 1])
         if start == stop or stop - start < offsets[row + 1] - offsets[row]:
             fit &= ~BARE
@@ -158,7 +200,7 @@ def _number(data: Bytes, start: int, stop: int, mark: int, separator: int) -> in
             nonzero = _byte(data, at, stop) != ZERO
             digits, counted, at = digits + 1, counted + (counted > 0 or nonzero), at + 1
             significant = counted if nonzero else significant
-    if not digits or not exact or significant > FLOAT_DIGITS + 4 * (at < stop):
+    if not digits or not exact or significant > decimals.FLOAT_DIGITS + 4 * (at < stop):
         return 0
     return found | REAL if at == stop or _is_exponent(data, at, stop) else 0
 

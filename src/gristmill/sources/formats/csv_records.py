@@ -24,7 +24,7 @@ from gristmill.native.bytes import (
     past_line_end,
 )
 from gristmill.native.jit import helper, inlined, kernel
-from gristmill.native.vectors import load_word, store_pair
+from gristmill.native.vectors import BLOCK, append_positions, first_bits, in_range, load_word, lowest_bit, store_pair
 from gristmill.sources.files import new_bytes
 
 Integers = NDArray[np.int64]
@@ -54,7 +54,7 @@ def scan(data: Bytes, dialect: Dialect) -> Records:
     data = read_only(data)
     most, delimiters = (count + 2 for count in _count_ends(data, dialect.delimiter))
     starts, lines, widths, firsts = new_bytes(32 * most).view(np.int64).reshape(4, most)
-    records = Records(starts, lines, widths, firsts, new_bytes(4 * (delimiters + 2 * most)).view(np.uint32))
+    records = Records(starts, lines, widths, firsts, new_bytes(4 * (delimiters + 2 * most + BLOCK)).view(np.uint32))
     count = _scan(data, dialect, records)
     return Records(starts[: count + 1], lines[: count + 1], widths[:count], firsts[:count], records.bounds)
 
@@ -90,9 +90,30 @@ def _scan(data: Bytes, dialect: Dialect, records: Records) -> int:
         records.starts[count], records.lines[count], records.firsts[count] = at, line, first
         if at == len(data):
             return count
-        at, width, spanned = _record(data, at, dialect, records.bounds, first)
+        (end, width), spanned = _plain_record(data, at, dialect, records.bounds, first), 1
+        if not width:
+            end, width, spanned = _record(data, at, dialect, records.bounds, first)
+        at = end
         records.widths[count] = width
         count, line, first = count + 1, line + spanned, first + max(0, width) + 1
+
+
+@inlined
+def _plain_record(data: Bytes, start: int, dialect: Dialect, bounds: NDArray[np.uint32], first: int) -> tuple[int, int]:
+    """Like `_record`, a block at a time. The width is 0 if it has a quote, may be blank, or ends in the last block."""
+    if dialect.padded or data[np.uint64(start)] <= SPACE or data[np.uint64(start)] == dialect.delimiter:
+        return start, 0
+    bounds[np.uint64(first)], count = start, first + 1
+    for at in range(start, len(data) - BLOCK, BLOCK):
+        end = lowest_bit(in_range(data, at, LF, LF) | in_range(data, at, CR, CR))
+        if dialect.quote != NONE and in_range(data, at, dialect.quote, dialect.quote) & first_bits(end):
+            break
+        delimiters = in_range(data, at, dialect.delimiter, dialect.delimiter) & first_bits(end)
+        count = append_positions(bounds, count, delimiters, at + 1)
+        if end < BLOCK:
+            bounds[np.uint64(count)] = at + end + 1
+            return past_line_end(data, at + end, len(data)), count - first
+    return start, 0
 
 
 @kernel

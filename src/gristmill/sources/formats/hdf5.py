@@ -1,9 +1,11 @@
 """HDF5 files. Each dataset is a column, with rows along its first axis unless `unit="file"`."""
 
 import contextlib
+import copy
 import math
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +18,21 @@ from gristmill.sources.files import File, Files
 from gristmill.sources.format import FileSplit
 from gristmill.sources.formats import hdf5_arrays
 from gristmill.sources.formats.hdf5_windows import read_windows
-from gristmill.sources.tables import TableFormat
+from gristmill.sources.locating import Listing
+from gristmill.sources.options import Options
+from gristmill.sources.typed_files import ArrayFormat, Arrays, rows_in
 
 USUAL_TEXT_BYTES = 1024  # How long strings and ragged arrays are is not known until they are read.
 LARGEST_CHUNK_KEPT_WHOLE = 8 * SPLIT_BYTES
 
 
-class Hdf5(TableFormat):
+class Hdf5(ArrayFormat):
     takes = ("types", "encoding")
-    units = ("file",)
-    uniform_files = True
+    _also_read: frozenset[str] = frozenset()
+
+    def __init__(self, name: str, options: Options, listing: Listing) -> None:
+        super().__init__(name, options, listing)
+        self.hides_size = self.single  # A virtual dataset, or a link, may stand for terabytes.
 
     def check(self, files: Files) -> None:
         import_extra("h5py", "hdf5")
@@ -34,15 +41,22 @@ class Hdf5(TableFormat):
         """In place, since only some of a file's datasets may be wanted, and it may link to others."""
         if not files.place.local:
             return super().read_small(files)
-        return self.concat([self.read_range(files.file(index), None) for index in range(len(files))])
+        noting = self._noting()
+        return replace(noting.load_each(files.each(), []), also_read=noting._also_read)
+
+    def _noting(self) -> Self:
+        """A copy for one split."""
+        noting = copy.copy(self)
+        noting._also_read = frozenset()
+        return noting
+
+    def arrays(self, file: File) -> Arrays:
+        with self._opened(file) as datasets:
+            return {name: _whole(dataset) for name, dataset in datasets.items()}
 
     def blocks(self, file: File) -> Iterator[Rows]:
         with self._opened(file) as datasets:
-            if self.options.unit == "file":
-                table = self._table({name: _whole(dataset) for name, dataset in datasets.items()})
-                yield Rows(table, Origins.whole_files(pa.array([file.name], pa.large_string())))
-            else:
-                yield from (self._rows(datasets, file.name, rows) for rows in _ranges(datasets, file.name))
+            yield from (self._rows(datasets, file.name, rows) for rows in _ranges(datasets, file.name))
 
     def splits(self, file: File) -> Iterator[FileSplit]:
         if not file.local_path:
@@ -51,12 +65,11 @@ class Hdf5(TableFormat):
             ranges = _ranges(datasets, file.name)
         return (_RowRange(self, file, rows, file.size // len(ranges)) for rows in ranges)
 
-    def read_range(self, file: File, rows: range | None) -> Rows:
+    def read_range(self, file: File, rows: range) -> Rows:
         try:
-            if rows is None:
-                return self.concat(list(self.blocks(file)))
-            with self._opened(file) as datasets:
-                return self._rows(datasets, file.name, rows)
+            noting = self._noting()
+            with noting._opened(file) as datasets:
+                return replace(self._rows(datasets, file.name, rows), also_read=noting._also_read)
         except (OSError, EOFError, ValueError) as error:
             return self.damaged(file.name, error)
 
@@ -78,37 +91,33 @@ class Hdf5(TableFormat):
                     wanted = self.wanted(list(homes))
                 except GristmillError as error:
                     raise GristmillError(f"{file.name}: {error}") from None
-                yield {homes[column]: datasets[homes[column]] for column in wanted}
+                datasets = {homes[column]: datasets[homes[column]] for column in wanted}
+                if file.local_path:
+                    self._also_read |= hdf5_arrays.other_files(datasets.values(), file.local_path)
+                yield datasets
         except (KeyError, RuntimeError, TypeError) as error:
             raise ValueError(str(error)) from error
 
     def _rows(self, datasets: dict[str, Any], name: str, rows: range) -> Rows:
         start = np.array([rows.start])
-        table = self._table({column: read_windows(each, start, len(rows))[0] for column, each in datasets.items()})
+        table = self.table_of({column: read_windows(each, start, len(rows))[0] for column, each in datasets.items()})
         return Rows(table, Origins.in_file(name, np.arange(rows.start, rows.stop) + 1))
 
-    def _table(self, arrays: dict[str, np.ndarray]) -> pa.Table:
+    def table_of(self, arrays: Arrays) -> pa.Table:
         found = {key: leaf for name, array in arrays.items() for key, leaf in hdf5_arrays.leaves(name, array).items()}
         return hdf5_arrays.to_table({name: found[name] for name in self.wanted(list(found))}, self.options.encoding)
 
 
 def _whole(dataset: Any) -> np.ndarray:
     if dataset.shape:
-        return read_windows(dataset, np.array([0]), len(dataset))
+        return read_windows(dataset, np.array([0]), len(dataset))[0, ...]
     array = np.empty(1, dataset.dtype)
     array[0] = dataset[()]
-    return array
+    return array[0, ...]
 
 
 def _ranges(datasets: dict[str, Any], name: str) -> list[range]:
-    shapes = {column: dataset.shape for column, dataset in datasets.items()}
-    lengths = {shape[:1] for shape in shapes.values()}
-    if len(lengths) != 1 or () in lengths:
-        raise GristmillError(
-            f"The datasets in {name} do not have the same number of rows: {hdf5_arrays.listed(shapes)}. "
-            'Choose some with columns=, or make the file one row with unit="file".'
-        )
-    [(count,)] = lengths
+    count = rows_in({column: dataset.shape for column, dataset in datasets.items()}, name)
     row_bytes = 1 + sum(
         math.prod(each.shape[1:]) * (USUAL_TEXT_BYTES if each.dtype.hasobject else each.dtype.itemsize)
         for each in datasets.values()

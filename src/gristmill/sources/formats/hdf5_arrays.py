@@ -4,7 +4,7 @@ import contextlib
 import errno
 import functools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from gristmill.errors import GristmillError, import_extra
 from gristmill.flow.values import Converter
+from gristmill.sources.typed_files import listed
 
-NAMES_SHOWN = 20
 # h5py gives each of the library's errors the Python type that seems nearest.
 DAMAGE = (OSError, EOFError, ValueError, KeyError, RuntimeError, TypeError)
 
@@ -71,9 +71,27 @@ def datasets_in(file: Any) -> dict[str, Any]:
     return {name: item for name, item in found.items() if getattr(item, "shape", None) is not None}
 
 
-def listed(shapes: Mapping[str, tuple[int, ...]]) -> str:
-    shown = [f"{name} {shape}" for name, shape in list(shapes.items())[:NAMES_SHOWN]]
-    return ", ".join(shown) + " and others" * (len(shapes) > NAMES_SHOWN) or "none"
+def other_files(objects: Iterable[Any], path: str) -> frozenset[str]:
+    """Where the values of these datasets lie, or may lie, besides the file that they were found in."""
+    h5py, found = import_extra("h5py"), set()
+    for item in objects:
+        found.add(os.fsdecode(h5py.h5f.get_name(item.id)))
+        if isinstance(item, h5py.Dataset) and item.id.get_offset() is None:
+            found.update(name for name, *_ in item.external or ())
+            found.update(*sources_of(item).values())
+    return frozenset(map(os.path.abspath, found - {path}))
+
+
+def sources_of(dataset: Any) -> dict[str, tuple[str, ...]]:
+    """For each file that a virtual dataset is made of, the places where HDF5 looks for it."""
+    if not dataset.is_virtual:
+        return {}
+    folder, names = os.path.dirname(dataset.file.filename), {source.file_name for source in dataset.virtual_sources()}
+    return {
+        name: (name, os.path.join(folder, name), os.path.join(folder, os.path.basename(name)))
+        for name in sorted(names - {"."})
+        if "%b" not in name
+    }
 
 
 def find_dataset(file: Any, name: str) -> Any:

@@ -15,9 +15,10 @@ import numpy as np
 from gristmill.errors import GristmillError, import_extra
 from gristmill.flow.splits import SPLIT_BYTES
 from gristmill.native.chunks import Chunks, Inflater, Layout, cut_windows, find_inflater
+from gristmill.native.indexing import expand
 from gristmill.native.ranges import Integers, read_ranges
 from gristmill.sources.files import new_bytes
-from gristmill.sources.formats.hdf5_arrays import DAMAGE, load_plugins
+from gristmill.sources.formats.hdf5_arrays import DAMAGE, load_plugins, sources_of
 
 DEFLATE, SHUFFLE, FLETCHER32 = 1, 2, 3
 # A zlib stream has a checksum of its own, so Fletcher's after it adds nothing.
@@ -86,10 +87,8 @@ def filters_of(dataset: Any) -> tuple[int, ...]:
 
 
 def _check_readable(dataset: Any, filters: tuple[int, ...]) -> None:
-    for source in dataset.virtual_sources() if dataset.is_virtual else ():
-        name, folder = source.file_name, os.path.dirname(dataset.file.filename)
-        places = name, os.path.join(folder, name), os.path.join(folder, os.path.basename(name))
-        if "%b" not in name and not any(map(os.path.exists, places)):  # HDF5 would give the fill value instead.
+    for name, places in sources_of(dataset).items():
+        if not any(map(os.path.exists, places)):  # HDF5 would give the fill value instead.
             raise FileNotFoundError(f"{dataset.name} is made of other files, and {name} is missing")
     is_available = import_extra("h5py").h5z.filter_avail
     if not all(map(is_available, filters)):
@@ -142,9 +141,7 @@ def _read_chunked(
 def _chunks_under(starts: Integers, length: int, rows: int) -> Integers:
     stops = (starts + length - 1) // rows + 1
     firsts = np.maximum(starts // rows, np.concatenate([[0], stops[:-1]]))
-    counts = stops - firsts
-    numbers: Integers = np.arange(counts.sum()) + (stops - counts.cumsum()).repeat(counts)
-    return numbers
+    return expand(firsts, stops - firsts)
 
 
 _last_index: list[tuple[Any, Integers]] = []  # The splits of one file come one after another.

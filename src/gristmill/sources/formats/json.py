@@ -21,7 +21,7 @@ from gristmill.sources.records import Footer, Parser, RecordFormat
 from gristmill.sources.tables import TableFormat
 
 SPACES = re.compile(rb"\s*")
-SPREAD_OUT = re.compile(rb"[{\[][ \t]*[\r\n]|\[\s*\{")  # How a .jsonl file begins that is not JSON Lines.
+SPREAD_OUT = re.compile(rb"([{\[][ \t]*[\r\n])|\[\s*\{")  # How a .jsonl file begins that is not JSON Lines.
 TAIL_BYTES = 4096
 LONGEST_BLANK_LINE = 32
 
@@ -33,7 +33,10 @@ class Json(TableFormat, RecordFormat):
 
     def parser_for(self, head: Bytes, name: str, line: int) -> tuple[Parser, int]:
         start = _past_spaces(head, 0)
-        if _has_record_on_first_line(head, start) or (self.name == "jsonl" and not SPREAD_OUT.match(head.data, start)):
+        spread = SPREAD_OUT.match(head.data, start)
+        if (self.name == "jsonl" and not spread) or (
+            not (spread and spread[1]) and _has_record_on_first_line(head, start)
+        ):
             return _LinesParser(self), 0
         in_array = head[start : start + 1].tobytes() == b"["
         return _ValuesParser(self, in_array), _past_spaces(head, start + in_array)

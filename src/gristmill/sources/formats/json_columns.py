@@ -44,7 +44,7 @@ class Texts:
 
 def parse_records(records: Rows, data: Bytes, texts: Texts) -> Rows:
     """`records` has a text for each, and `data` has them all, apart by line breaks."""
-    table = None if records.failures or not len(records) else _with_arrow(read_only(data), texts)
+    table = None if records.failures or not len(records) else _with_arrow(read_only(data), len(records), texts)
     if table is not None and table.num_rows == len(records) and table.num_columns:
         return Rows(table, records.origins, records.counts, span=records.span)
     return _with_python(records, texts)
@@ -55,9 +55,10 @@ def count_fields(kind: pa.DataType) -> int:
     return sum(map(count_fields, children)) + (kind.num_fields if pa.types.is_struct(kind) else 0)
 
 
-def _with_arrow(data: Bytes, texts: Texts) -> pa.Table | None:
-    keys, depth = json_scan.keys_and_depth(data, np.zeros(json_scan.KEY_SLOTS, np.bool_))
-    if keys > MOST_FIELDS or depth > DEEPEST or not keys:
+def _with_arrow(data: Bytes, records: int, texts: Texts) -> pa.Table | None:
+    keys, values, depth = json_scan.keys_and_depth(data, np.zeros(json_scan.KEY_SLOTS, np.bool_))
+    is_wide_table = depth == 1 and keys * records <= MOST_EMPTY_PER_VALUE * values
+    if (keys > MOST_FIELDS and not is_wide_table) or depth > DEEPEST or not keys:
         return None
     try:
         table = _read(data, pa.schema((name, TEXT) for name in texts.names))

@@ -81,20 +81,23 @@ def flatten(data: Bytes, flat: Flattened) -> None:
 
 
 @kernel
-def keys_and_depth(data: Bytes, seen: NDArray[np.bool_]) -> tuple[int, int]:
-    """About how many different keys there are, and how deep values are nested. `seen` is KEY_SLOTS times False."""
-    at = start = stop = keys = depth = deepest = 0
+def keys_and_depth(data: Bytes, seen: NDArray[np.bool_]) -> tuple[int, int, int]:
+    """About how many different keys there are, how many in all, and how deep values are nested.
+
+    `seen` is KEY_SLOTS times False.
+    """
+    at = start = stop = keys = values = depth = deepest = 0
     while at < len(data):
         byte, at = data[np.uint64(at)], at + 1
         if byte == QUOTE:
             start, at = at, _past_string(data, at)
             stop = at
         elif byte == COLON:
-            digest = 0
+            digest, values = 0, values + 1
             for place in range(start, stop):
                 digest = (31 * digest + int(np.int64(data[np.uint64(place)]))) & (KEY_SLOTS - 1)
             keys, seen[digest], start = keys + (not seen[digest]), True, stop
         else:
             depth += _nesting(byte)
             deepest = max(deepest, depth)
-    return keys, deepest
+    return keys, values, deepest

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gristmill.native.jit import helper, inlined
-from gristmill.native.lanes import LANES, fill_lanes, highest_bit, least_lane
-from gristmill.native.vectors import first_bits, lowest_bit
+from gristmill.native.lanes import LANES, fill_lanes, least_lane
+from gristmill.native.vectors import first_bits, highest_bit, lowest_bit
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, uint64
 from gristmill.tokenizer.model import NotCovered
 from gristmill.tokenizer.pairs import ABSENT, MOST_VALUE, build_pairs, value_of_pair
