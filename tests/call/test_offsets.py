@@ -1,4 +1,5 @@
 import itertools
+import random
 
 import pyarrow as pa
 import pytest
@@ -8,12 +9,14 @@ from tests.tokenizer.reference import BERT, each_in, library_of, load, ours_of, 
 from tests.tokenizer.variants import VARIANTS
 
 
-def assert_same_places(ours, texts, given=None):
+def assert_same_places(ours, texts, given=None, **options):
     """Returns the share of texts that needed the library."""
-    inputs = ours(texts if given is None else given, return_offsets_mapping=True)
-    for row, wanted in enumerate(library_of(ours).encode_batch(texts)):
+    inputs, library = ours(texts if given is None else given, return_offsets_mapping=True, **options), library_of(ours)
+    if options:
+        library.enable_truncation(**options)
+    for row, wanted in enumerate(library.encode_batch(texts)):
         assert inputs["offset_mapping"][row] == wanted.offsets, ascii(texts[row])
-        assert inputs.word_ids(row) == wanted.word_ids, ascii(texts[row])
+        assert (inputs.word_ids(row), inputs.tokens(row)) == (wanted.word_ids, wanted.tokens), ascii(texts[row])
     return inputs._call._unsure.mean()
 
 
@@ -30,13 +33,21 @@ def test_offsets_and_words_are_exact_on_tricky_texts(name):
 )
 def test_byte_level_offsets_are_exact_whole_and_truncated(name, most_left):
     ours = VARIANTS[name]()
-    texts, library = tricky_texts(ours, 2000, most_atoms=12), library_of(ours)
-    for given, options in (texts, {}), (pa.array(texts), {"max_length": 5}):
-        inputs = ours(given, return_offsets_mapping=True, **options)
-        if options:
-            library.enable_truncation(**options)
-        assert inputs["offset_mapping"] == [row.offsets for row in library.encode_batch(texts)]
-        assert inputs._call._unsure.mean() <= most_left
+    texts = tricky_texts(ours, 2000, most_atoms=12)
+    assert assert_same_places(ours, texts) <= most_left
+    assert assert_same_places(ours, texts, pa.array(texts), max_length=5) <= most_left
+
+
+@pytest.mark.parametrize("name", [name for name in VARIANTS if name.startswith(("t5", "xlm"))])
+def test_unigram_offsets_are_exact_whole_and_truncated(name):
+    ours, draws = VARIANTS[name](), random.Random(0)
+    usual = ["a", "Hello", "zqxj", " ", " ", " ", "  ", "\n", ".", "\uff0c", "中", "é", "\xa0", "{", "\U0001fae8"]
+    texts = ["".join(draws.choices(usual, k=draws.randrange(12))) for _ in range(1500)]
+    left = assert_same_places(ours, texts)
+    assert left == 0 or name not in ("t5", "xlm-r")
+    texts += tricky_texts(ours, 1500, most_atoms=6)
+    assert_same_places(ours, texts)
+    assert_same_places(ours, texts, pa.array(texts), max_length=5)
 
 
 def test_offsets_are_exact_around_each_code_point():

@@ -17,6 +17,7 @@ from gristmill.native.threads import parallel_map
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, Positions, uint64
 from gristmill.tokenizer.definition import Definition
 from gristmill.tokenizer.models.bert_text import DELETED, LETTERS, PUNCTUATION, SPACE, kind_of, rank_of
+from gristmill.tokenizer.models.wordpiece import WordPiece
 from gristmill.tokenizer.probing import points_of
 from gristmill.tokenizer.ragged import RaggedIds
 from gristmill.tokenizer.utf8 import POINT_COUNT, POINT_MASK
@@ -36,12 +37,12 @@ class Spelling(NamedTuple):
 
 class Alignment(NamedTuple):
     offsets: Positions  # The first character of each token, and the one after its last.
-    words: Positions  # Only `align_words` knows these.
+    words: Positions  # For byte-level tokens, only once `number_words` has run.
     unsure: Bytes  # By text.
 
 
-def learn_spelling(definition: Definition, items: Integers, size: int) -> Spelling:
-    tokenizer = definition.library_tokenizer()
+def learn_spelling(definition: Definition, wordpiece: WordPiece, size: int) -> Spelling:
+    tokenizer, items = definition.library_tokenizer(), wordpiece.items
     sizes = np.full(size, UNSURE, np.int32)
     vocabulary = tokenizer.get_vocab()
     for token, token_id in vocabulary.items():
@@ -61,10 +62,19 @@ def learn_spelling(definition: Definition, items: Integers, size: int) -> Spelli
     return Spelling(items, sizes, len(model.continuing_subword_prefix), unknown, spelt)
 
 
+def trimming_steps(spec: dict[str, Any]) -> list[dict[str, Any]]:
+    """The post-processors in a tokenizer.json that take spaces off offsets."""
+    processor = spec["post_processor"] or {}
+    return [step for step in processor.get("processors", [processor]) if step.get("trim_offsets")]
+
+
 def align(walk: Callable[..., None], spelling: Any, spans: Spans, ids: RaggedIds) -> Alignment:
     """`ids` has the first tokens of each text, or all of them, and no special tokens."""
     tokens = len(ids.values)
     found = Alignment(np.empty(2 * tokens, np.uint32), np.empty(tokens, np.uint32), np.empty(len(spans), np.bool_))
+    if tokens <= TOKENS_PER_TASK:
+        walk(spelling, spans, 0, len(spans), ids.values, ids.offsets, found)
+        return found
     firsts = [0, *np.searchsorted(ids.offsets, range(TOKENS_PER_TASK, tokens, TOKENS_PER_TASK)).tolist(), len(spans)]
     parallel_map(
         lambda task: walk(spelling, spans, *firsts[task : task + 2], ids.values, ids.offsets, found), len(firsts) - 1

@@ -11,12 +11,18 @@ import numpy as np
 
 from gristmill.native.jit import inlined, kernel
 from gristmill.native.strings import LENGTH, Spans
-from gristmill.tokenizer.aligning import UNSURE, Alignment, point_at
+from gristmill.tokenizer.added import NORMALIZED, RAW, AddedTokens, find_added
+from gristmill.tokenizer.aligning import UNSURE, Alignment, point_at, trimming_steps
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, uint64
 from gristmill.tokenizer.definition import Definition
+from gristmill.tokenizer.loop import MARGIN, Tables
 from gristmill.tokenizer.model import CUT_POINTS
 from gristmill.tokenizer.models import nfc
 from gristmill.tokenizer.models.bpe import ALPHABET, BytePairs
+from gristmill.tokenizer.models.bpe_patterns import Pattern, end_of_word
+from gristmill.tokenizer.ragged import RaggedIds
+from gristmill.tokenizer.texts import Texts, to_utf8
+from gristmill.tokenizer.trie import NONE
 from gristmill.tokenizer.utf8 import POINT_COUNT
 
 SPACE = ALPHABET[ord(" ")]
@@ -32,8 +38,7 @@ class ByteSpelling(NamedTuple):
 def learn_byte_spelling(definition: Definition, model: BytePairs, size: int) -> ByteSpelling | None:
     """None if offsets depend on where a text or a window begins."""
     spec = json.loads(definition.library_tokenizer().to_str())
-    processor = spec["post_processor"] or {}
-    trimmers = [step for step in processor.get("processors", [processor]) if step.get("trim_offsets")]
+    trimmers = trimming_steps(spec)
     if model.adds_space or len(trimmers) > 1 or any(step["add_prefix_space"] for step in trimmers):
         return None
     vocabulary, tokens = spec["model"]["vocab"], np.zeros((size, 3), np.int32)
@@ -87,3 +92,37 @@ def _align_row(spelling: ByteSpelling, spans: Spans, row: int, ids: Ids, first: 
         offsets[uint64(2 * token)], offsets[uint64(2 * token + 1)] = start, max(character - facts[TRAILING], start)
     # Where truncation has stopped us, the next character could still have joined the last.
     return position == length or not spelling.is_doubtful[uint64(point_at(spans, row, position)[0])]
+
+
+def with_words(tables: Tables, spelling: ByteSpelling, texts: Texts, ids: RaggedIds, found: Alignment) -> Alignment:
+    """Splits the texts into words once more. Those with an added token become unsure."""
+    numbered, model = found._replace(unsure=found.unsure.copy()), tables.model
+    text, edges = to_utf8(texts.spans, MARGIN)
+    _number_words(
+        model.pattern, model.classes, tables.added, spelling.tokens, text, edges, ids.values, ids.offsets, numbered
+    )
+    return numbered
+
+
+@kernel
+def _number_words(
+    pattern: Pattern,
+    classes: Bytes,
+    added: AddedTokens,
+    tokens: Integers,
+    text: Bytes,
+    edges: Integers,
+    ids: Ids,
+    bounds: Integers,
+    found: Alignment,
+) -> None:
+    for row in range(len(edges) - 1):
+        at = word_end = edges[row]
+        end, word = edges[row + 1], -1
+        for kind in RAW, NORMALIZED:
+            found.unsure[row] |= find_added(added, kind, text, at, at, end)[2] != NONE
+        for token in range(bounds[row], bounds[row] if found.unsure[row] else bounds[row + 1]):
+            if at >= word_end:
+                word, word_end = word + 1, end_of_word(pattern, classes, text, at, end)
+            found.words[uint64(token)] = word
+            at += tokens[uint64(ids[uint64(token)]), SIZE]

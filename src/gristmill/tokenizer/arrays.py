@@ -15,3 +15,6 @@ Integers = NDArray[Any]  # int32 or int64
 # Casts. An unsigned index spares the test for a negative one.
 int64: Any = np.int64
 uint64: Any = np.uint64
+
+
+MIX, STIR = uint64(0x9E3779B97F4A7C15), uint64(0xD6E8FEB86659FD93)  # Odd factors for hashing.

@@ -28,7 +28,7 @@ from gristmill.native.vectors import (
     store_word,
     widen_triples,
 )
-from gristmill.tokenizer.arrays import Bytes, Ids, Positions, Words, int64, uint64
+from gristmill.tokenizer.arrays import MIX, STIR, Bytes, Ids, Positions, Words, int64, uint64
 
 Key = tuple[int, int]
 
@@ -45,7 +45,6 @@ TOP_BYTE = uint64(56)
 # Set in the key of a slot whose value is a record, so that `copy_hits` passes it by.
 SPILLED = uint64(1 << 63)
 FREE, BEING_WRITTEN = uint64(0), uint64(0x7F << 56)
-MIX, STIR = uint64(0x9E3779B97F4A7C15), uint64(0xD6E8FEB86659FD93)
 # For each length of a short piece, 16 bytes that keep its own and 16 that add its length.
 KEY_MASKS = np.frombuffer(
     b"".join((b"\xff" * size).ljust(31, b"\0") + bytes([size]) for size in range(SHORT_BYTES + 1)), np.uint64

@@ -101,11 +101,26 @@ class Call:
         """The WORDS or the SIDES of a row's tokens."""
         row = range(len(self.samples))[row]
         is_found = name != WORDS or self.plan.options.is_split
-        if not is_found and (not self.encoder.finds_words or self._unsure[self.samples[row]]):
+        if not is_found and self._unsure_of_words[self.samples[row]]:
             return list(self.encoding(row).word_ids)
         flat = self._flat_words if name == WORDS else self._flat_sides
         start, end = self.layout.bounds[row : row + 2]
         return [None if label == NOBODY else label for label in flat[start:end].tolist()]
+
+    def tokens(self, row: int) -> list[str]:
+        """Where a token's place is sure, it is spelt as in the vocabulary. Unigram's unknown ones keep their text."""
+        row = range(len(self.samples))[row]
+        if not self._unsure[self.samples[row]]:
+            start, end = self.layout.bounds[row : row + 2]
+            with self.encoder.library() as library:
+                tokens = list(map(library.id_to_token, ids := self._flat_ids[start:end].tolist()))
+            if None not in tokens and self.encoder.unknown_id not in ids:
+                return tokens
+        return list(self.encoding(row).tokens)
+
+    @functools.cached_property
+    def _flat_ids(self) -> Integers:
+        return self.flat(IDS)
 
     @functools.cached_property
     def _flat_words(self) -> Integers:
@@ -129,21 +144,35 @@ class Call:
     def _words(self) -> list[Integers] | None:
         if self.plan.options.is_split:
             return [_word_numbers(words, side) for words, side in zip(self._encoded, self.sides, strict=True)]
-        return [alignment.words for alignment in self._alignments] or None
+        return [alignment.words for alignment in self._word_alignments] or None
+
+    @functools.cached_property
+    def _word_alignments(self) -> list[Alignment]:
+        found = zip(self.sides, self._encoded, self._alignments, strict=False)
+        return [self.encoder.with_words(side.texts, ids, alignment) for side, ids, alignment in found]
+
+    @functools.cached_property
+    def _unsure_of_words(self) -> NDArray[np.bool_]:
+        return self._unsure_by(self._word_alignments)
 
     @functools.cached_property
     def _unsure(self) -> NDArray[np.bool_]:
         """For each sample, whether only the library knows where its tokens lie."""
-        unsure = np.full(self.sides[0].size, not self._alignments)
-        for alignment, side in zip(self._alignments, self.sides, strict=False):
+        return self._unsure_by(self._alignments)
+
+    def _unsure_by(self, alignments: list[Alignment]) -> NDArray[np.bool_]:
+        if len(alignments) == 1 and self.sides[0].firsts is None:
+            return alignments[0].unsure
+        unsure = np.full(self.sides[0].size, not alignments)
+        for alignment, side in zip(alignments, self.sides, strict=False):
             texts = np.flatnonzero(alignment.unsure)
             unsure[texts if side.firsts is None else np.searchsorted(side.firsts, texts, "right") - 1] = True
         return unsure
 
     def _ask_library_for_offsets(self, output: Integers) -> None:
-        unsure = np.flatnonzero(self._unsure)
-        ends = 2 * self.layout.bounds
-        rows = iter(np.flatnonzero(self._unsure[self.samples]).tolist()) if len(unsure) else iter(())
+        if not len(unsure := self._unsure.nonzero()[0]):
+            return
+        ends, rows = 2 * self.layout.bounds, iter(np.flatnonzero(self._unsure[self.samples]).tolist())
         for first in range(0, len(unsure), LIBRARY_SAMPLES):
             for encoding, row in zip(self._encodings(unsure[first : first + LIBRARY_SAMPLES]), rows, strict=False):
                 output[ends[row] : ends[row + 1]] = [end for span in encoding.offsets for end in span]
@@ -180,7 +209,12 @@ class Call:
                     direction=direction,
                 )
             inputs = strings[0] if len(strings) == 1 else list(zip(*strings, strict=True))
-            rows = library.encode_batch(inputs, is_pretokenized=options.is_split, add_special_tokens=options.framed)
+            how = {"is_pretokenized": options.is_split, "add_special_tokens": options.framed}
+            rows = (
+                library.encode_batch(inputs, **how)
+                if len(inputs) != 1
+                else [library.encode(*(s[0] for s in strings), **how)]
+            )
         if rule.stride != NO_WINDOWS:
             rows = [window for row in rows for window in (row, *row.overflowing)]
         if options.pad_to:

@@ -18,6 +18,8 @@ def listed(ids: Any) -> list[Any]:
     ids = ids.tolist() if hasattr(ids, "tolist") else ids
     if isinstance(ids, int):
         return [ids]
+    if type(ids) is list and {int}.issuperset(map(type, ids)):
+        return ids
     return [item if type(item) is int else item.tolist() if hasattr(item, "tolist") else _row(item) for item in ids]
 
 

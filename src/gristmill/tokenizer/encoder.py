@@ -12,14 +12,17 @@ import tokenizers
 import xxhash
 
 from gristmill.tokenizer.aligning import Alignment, align, align_words, learn_spelling
-from gristmill.tokenizer.aligning_bytes import align_bytes, learn_byte_spelling
+from gristmill.tokenizer.aligning_bytes import align_bytes, learn_byte_spelling, with_words
+from gristmill.tokenizer.aligning_unigram import align_unigram, learn_unigram_spelling
 from gristmill.tokenizer.arrays import Ids
-from gristmill.tokenizer.cuda import check_gpu, wordpiece_of
+from gristmill.tokenizer.cuda import check_gpu
 from gristmill.tokenizer.cutting import NO_LIMIT
 from gristmill.tokenizer.definition import ROLES, Definition
 from gristmill.tokenizer.families import settings_of
 from gristmill.tokenizer.library import LibraryEngine
 from gristmill.tokenizer.models.bpe import BytePairs
+from gristmill.tokenizer.models.unigram import Unigram
+from gristmill.tokenizer.models.wordpiece import WordPiece
 from gristmill.tokenizer.options import Options, options_of
 from gristmill.tokenizer.preparing import prepare
 from gristmill.tokenizer.probing import remembered
@@ -32,6 +35,11 @@ from gristmill.tokenizer.windows import LONGEST, LONGEST_FIRST, NO_WINDOWS, ONLY
 NO_FRAME = np.empty(0, np.uint32), np.empty(0, np.uint32)
 MOST_PLANS = 256
 SPLITS_SPECIAL = "split_special_tokens"
+ALIGNERS: dict[type, tuple[Any, Any]] = {
+    WordPiece: (align_words, learn_spelling),
+    BytePairs: (align_bytes, learn_byte_spelling),
+    Unigram: (align_unigram, learn_unigram_spelling),
+}
 
 
 class Plan(NamedTuple):
@@ -129,19 +137,23 @@ class Encoder:
         return None if spelling is None else align(walk, spelling, texts.spans, ids)
 
     @property
-    def finds_words(self) -> bool:
-        """Whether an alignment has word numbers too."""
-        return wordpiece_of(self.engine) is not None
+    def unknown_id(self) -> int | None:
+        """As the aligner knows it."""
+        return getattr(self._aligner[1], "unknown", None)
+
+    def with_words(self, texts: Texts, ids: RaggedIds, found: Alignment) -> Alignment:
+        """The other models' alignments come with them."""
+        walk, spelling = self._aligner
+        return with_words(self.engine.tables, spelling, texts, ids, found) if walk is align_bytes else found
 
     @functools.cached_property
     def _aligner(self) -> tuple[Any, Any]:
         definition, size, key = self.definition, self.facts.size, self.fingerprint
-        if wordpiece := wordpiece_of(self.engine):
-            return align_words, remembered(learn_spelling, definition, wordpiece.items, size, key=key)
-        model = getattr(getattr(self.engine, "tables", None), "model", None)
-        if isinstance(model, BytePairs):
-            return align_bytes, remembered(learn_byte_spelling, definition, model, size, key=key)
-        return None, None
+        if isinstance(self.engine, LibraryEngine):
+            return None, None
+        model = self.engine.tables.model
+        walk, learn = ALIGNERS.get(type(model), (None, None))
+        return walk, learn and remembered(learn, definition, model, size, key=key)
 
     @contextlib.contextmanager
     def library(self) -> Iterator[tokenizers.Tokenizer]:

@@ -92,7 +92,7 @@ class Inputs(dict[Any, Any]):
         return self._source().labels(SIDES, batch_index)
 
     def tokens(self, batch_index: int = 0) -> list[str]:
-        return list(self[batch_index].tokens)
+        return self._source().tokens(batch_index)
 
     token_to_sequence = _lookup("token_to_sequence")
     token_to_word = _lookup("token_to_word")

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from gristmill.native.jit import inlined
-from gristmill.tokenizer.arrays import Integers, int64, uint64
+from gristmill.tokenizer.arrays import MIX, STIR, Integers, int64, uint64
 
 # An entry is an int64: the first number, the second, and the value.
 BITS = 21
 ABSENT = (1 << BITS) - 1
 MOST_VALUE = ABSENT - 1
 FREE = -1
-MIX, STIR = uint64(0x9E3779B97F4A7C15), uint64(0xD6E8FEB86659FD93)
 ROUNDS = 500
 
 

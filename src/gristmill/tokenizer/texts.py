@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gristmill.errors import GristmillError
 from gristmill.native import strings
 from gristmill.native.jit import kernel
-from gristmill.native.strings import COPY_SLACK, ENCODING, LENGTH, Spans, copy_utf8
+from gristmill.native.strings import COPY_SLACK, ENCODING, LENGTH, Spans, copy_utf8, most_utf8_bytes
 
 
 class Texts(NamedTuple):
@@ -39,11 +39,23 @@ def to_arrow(texts: Texts) -> Any:
     """A copy as one large_string array without nulls."""
     import pyarrow as pa
 
-    spans = texts.spans
-    data = np.empty(spans[:, LENGTH] @ np.minimum(spans[:, ENCODING] + 1, 4) + COPY_SLACK, np.uint8)
-    offsets = np.zeros(len(spans) + 1, np.int64)
+    data, offsets = to_utf8(texts.spans)
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]]))
+
+
+def to_utf8(spans: Spans, slack: int = COPY_SLACK) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """End to end, and their offsets."""
+    data, offsets = np.empty(_most_bytes(spans) + slack, np.uint8), np.zeros(len(spans) + 1, np.int64)
     copy_rows(spans, data, offsets)
-    return pa.LargeStringArray.from_buffers(len(spans), pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]]))
+    return data, offsets
+
+
+@kernel
+def _most_bytes(spans: Spans) -> int:
+    total = 0
+    for row in range(len(spans)):
+        total += most_utf8_bytes(spans, row, spans[row, LENGTH])
+    return total
 
 
 @kernel

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+from itertools import filterfalse
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from gristmill.tokenizer.texts import as_texts
 from gristmill.tokenizer.twin import SETTINGS, definition_of, loaded_base, twin_of
 
 # Private, but the pipelines of `transformers` use them.
+ONLY_IDS = {"return_attention_mask": False, "return_token_type_ids": False}
 BORROWED = ("_tokenizer", "_convert_id_to_token")
 
 
@@ -232,7 +234,7 @@ class Tokenizer:
         return self(text, text_pair, **options)
 
     def encode(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
-        return self(text, text_pair, **options)[IDS]
+        return self(text, text_pair, **options | ONLY_IDS)[IDS]
 
     def tokenize(self, text: Any, pair: Any = None, add_special_tokens: bool = False, **options: Any) -> list[str]:
         if isinstance(text, str) and pair is None and not options:
@@ -264,12 +266,15 @@ class Tokenizer:
         with self._encoder.library() as library:
             if isinstance(ids, int | np.integer):
                 return library.id_to_token(int(ids))
-            return [library.id_to_token(token_id) for token_id in listed(ids) if token_id not in skipped]
+            return list(map(library.id_to_token, filterfalse(skipped.__contains__, listed(ids))))
 
     def convert_tokens_to_ids(self, tokens: Any) -> Any:
-        if not isinstance(tokens, str):
-            return [self.convert_tokens_to_ids(token) for token in tokens]
-        return self.unk_token_id if (token_id := self._token_id(tokens)) is None else token_id
+        if isinstance(tokens, str):
+            return self.convert_tokens_to_ids([tokens])[0]
+        with self._encoder.library() as library:
+            find, unknown = library.token_to_id, self.unk_token_id
+            ids = [find(token) if isinstance(token, str) else self.convert_tokens_to_ids(token) for token in tokens]
+        return [unknown if token_id is None else token_id for token_id in ids] if None in ids else ids
 
     def _token_id(self, token: str) -> Any:
         with self._encoder.library() as library:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gristmill.native.jit import inlined
-from gristmill.tokenizer.arrays import Integers, int64, uint64
+from gristmill.tokenizer.arrays import MIX, Integers, int64, uint64
 from gristmill.tokenizer.model import NotCovered
 from gristmill.tokenizer.probing import points_of
 from gristmill.tokenizer.utf8 import POINT_BITS
@@ -21,7 +21,6 @@ VALUE_BITS = 20
 MOST_SLOTS = 1 << 21
 ROOT = MOST_SLOTS  # Further roots are ROOT + 1, and so on.
 NONE = -1
-MIX = uint64(0x9E3779B97F4A7C15)
 
 
 @inlined

@@ -26,8 +26,8 @@ from gristmill.native.vectors import (
     store_word,
     without_lowest_bit,
 )
-from gristmill.tokenizer.arrays import Bytes, Ids, Integers, Positions, Words, int64, uint64
-from gristmill.tokenizer.cache import MIX, SHORT_BYTES, STIR, TOP_BYTE, Key, key_of, short_key
+from gristmill.tokenizer.arrays import MIX, STIR, Bytes, Ids, Integers, Positions, Words, int64, uint64
+from gristmill.tokenizer.cache import SHORT_BYTES, TOP_BYTE, Key, key_of, short_key
 from gristmill.tokenizer.scanning import equal_to
 
 ABSENT = 0  # The number of a word that is not there. Its entry matches no key.
