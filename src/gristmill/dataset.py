@@ -16,6 +16,7 @@ from gristmill.flow.steps import Row
 from gristmill.flow.types import type_name
 from gristmill.flow.values import to_rows
 from gristmill.store.shard import Shard
+from gristmill.store.tokens import token_count
 from gristmill.store.view import View, damaged_files
 
 if TYPE_CHECKING:
@@ -87,14 +88,7 @@ class Dataset(Feeding):
 
     @functools.cached_property
     def num_tokens(self) -> int:
-        import pyarrow.compute as pc
-
-        if "input_ids" not in self.schema.names:
-            return 0
-        if self._view.selection is None:
-            return sum(entry.values.get("input_ids", 0) for entry in self._view.manifest.shards)
-        lengths = (pc.list_value_length(table[0]) for table in self._view.tables(["input_ids"]))
-        return sum(pc.sum(column, min_count=0).as_py() for column in lengths)
+        return token_count(self._view)
 
     def sentences(self) -> "Sentences":
         """The rows as lists of words, to be read any number of times. Rows of over 10,000 words, of which gensim

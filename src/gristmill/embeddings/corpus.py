@@ -16,9 +16,9 @@ from gristmill.flow.steps import Identity, Step
 from gristmill.flow.values import is_frame
 from gristmill.pipeline import Pipeline, from_data, read
 from gristmill.sources.built import BuiltSource
-from gristmill.steps.tokenizing import IDS
 from gristmill.steps.words import CountWords, EncodeWords, column_of_documents
 from gristmill.store.manifest import MANIFEST
+from gristmill.store.tokens import IDS
 from gristmill.store.view import View
 from gristmill.tokenizer.words import Words
 from gristmill.tokenizer.words.documents import LISTS

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gristmill.native.jit import inlined, kernel
-from gristmill.tokenizer.arrays import Ids, Integers, Words, int64, uint64
-from gristmill.tokenizer.cache import MIX, STIR
+from gristmill.tokenizer.arrays import MIX, STIR, Ids, Integers, Words, int64, uint64
 
 HALF, LOW_HALF = uint64(32), uint64(0xFFFFFFFF)
 CERTAIN = 1 << 32

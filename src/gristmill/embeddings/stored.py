@@ -11,9 +11,9 @@ import pyarrow as pa
 from gristmill.errors import GristmillError
 from gristmill.loader.reader import checked_table
 from gristmill.native.threads import parallel_map, thread_count
-from gristmill.steps.tokenizing import IDS
 from gristmill.steps.words import saved_words
 from gristmill.store.shard import DamagedShardError
+from gristmill.store.tokens import IDS
 from gristmill.store.view import View
 from gristmill.tokenizer.arrays import Ids, Integers
 

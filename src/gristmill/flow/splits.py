@@ -12,6 +12,7 @@ from gristmill.flow.steps import AnyStep
 
 SPLIT_BYTES = 8 << 20
 COLUMN_BYTES = 24 << 10
+ROW_SHIFT = 36  # Pieces of one shard may repeat a record, so each adds its first row to `position`, above any record.
 
 
 def split_bytes(columns: int) -> int:

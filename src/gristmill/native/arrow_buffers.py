@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import types
 
-Bytes = NDArray[np.uint8]
+from gristmill.native.indexing import Bytes
 
 # What the table says of each level of a column in each chunk. VALIDITY is zero where there are no nulls.
 VALIDITY, DATA, LENGTH = range(3)

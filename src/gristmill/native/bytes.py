@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numpy.typing import NDArray
 
+from gristmill.native.indexing import Bytes
 from gristmill.native.jit import inlined
 from gristmill.native.vectors import BLOCK, I1, I8, I64, Emitter, bits_set, in_range, instruction, lowest_bit
 
-Bytes = NDArray[np.uint8]
 TAB, LF, CR, SPACE = b"\t\n\r "
 
 

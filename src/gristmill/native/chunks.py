@@ -10,9 +10,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from gristmill.native.bytes import Bytes, append_bytes
+from gristmill.native.bytes import append_bytes
+from gristmill.native.indexing import Bytes, Ints
 from gristmill.native.jit import inlined, kernel
-from gristmill.native.ranges import Integers
 from gristmill.native.vectors import I32, I64, Emitter, instruction
 
 
@@ -32,8 +32,8 @@ class Layout(NamedTuple):
 
 
 class Chunks(NamedTuple):
-    numbers: Integers  # Along the first axis, ascending.
-    sizes: Integers
+    numbers: Ints  # Along the first axis, ascending.
+    sizes: Ints
     packed: Bytes  # As they are stored, end to end.
 
 
@@ -81,7 +81,7 @@ def _unshuffle(source: Bytes, target: Bytes, start: int, stop: int, width: int) 
 
 @kernel
 def cut_windows(
-    inflater: Inflater, layout: Layout, chunks: Chunks, starts: Integers, length: int, out: Bytes, scratch: Bytes
+    inflater: Inflater, layout: Layout, chunks: Chunks, starts: Ints, length: int, out: Bytes, scratch: Bytes
 ) -> bool:
     """Fill in the parts of the windows that lie in these chunks. False if one cannot be inflated.
 

@@ -8,13 +8,11 @@ import sys
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
-from gristmill.native.bytes import Bytes, append_bytes
+from gristmill.native.bytes import append_bytes
+from gristmill.native.indexing import Bytes, Ints
 from gristmill.native.jit import inlined, kernel
 from gristmill.native.vectors import I8, I64, Emitter, instruction, load_word
-
-Integers = NDArray[np.int64]
 
 # The `d_type` of a folder's entry, which is also the top four bits of `st_mode`.
 UNKNOWN, FOLDER, FILE, LINK = 0, 4, 8, 10
@@ -64,7 +62,7 @@ def _address_of(data: Bytes, at: int) -> int:
 
 @kernel
 def list_folders(
-    root: int, folders: Bytes, starts: Integers, stream: int, paths: Bytes, ends: Integers, kinds: Bytes
+    root: int, folders: Bytes, starts: Ints, stream: int, paths: Bytes, ends: Ints, kinds: Bytes
 ) -> tuple[int, int, int, int]:
     """Write the entries of folders, each given as "." or "a/b", until no more fit. `ends[0]` is 0.
 
@@ -110,9 +108,7 @@ def list_folders(
 
 
 @kernel
-def stat_paths(
-    root: int, paths: Bytes, starts: Integers, kinds: Bytes, sizes: Integers, mtimes: Integers, scratch: Bytes
-) -> None:
+def stat_paths(root: int, paths: Bytes, starts: Ints, kinds: Bytes, sizes: Ints, mtimes: Ints, scratch: Bytes) -> None:
     """Follows links. What cannot be reached is UNKNOWN."""
     for i in range(len(kinds)):
         kinds[i] = UNKNOWN
@@ -125,7 +121,7 @@ def stat_paths(
 
 
 @kernel
-def read_files(root: int, paths: Bytes, starts: Integers, data: Bytes, offsets: Integers, got: Integers) -> None:
+def read_files(root: int, paths: Bytes, starts: Ints, data: Bytes, offsets: Ints, got: Ints) -> None:
     """Read file i to `data[offsets[i]:]`, and set `got[i]` to its length, or -1.
 
     One byte more than expected is asked for, to see in the same call whether a file has grown. So `data` needs a

@@ -14,7 +14,7 @@ from numba.core import cgutils
 
 from gristmill.native.indexing import Array, Ints
 from gristmill.native.jit import inlined, kernel
-from gristmill.native.vectors import I1, I64, Emitter, instruction
+from gristmill.native.vectors import I1, I64, Emitter, instruction, prefetch_address
 
 CACHE_LINE = 64
 ROWS_AHEAD = 8  # How far ahead of a copy its source is prefetched.
@@ -66,19 +66,14 @@ def _copy(emit: Emitter, target: Any, source: Any, size: Any) -> None:
     cgutils.raw_memcpy(emit.builder, to, start, size, 1)
 
 
-@instruction(types.void)
-def _prefetch(emit: Emitter, address: Any) -> None:
-    emit.prefetch(emit.builder.inttoptr(address, cgutils.voidptr_t))
-
-
 @inlined
 def _prefetch_start(address: int, size: int) -> None:
     if size > PREFETCHED_WHOLE:
-        _prefetch(address)
-        _prefetch(address + size - 1)
+        prefetch_address(address)
+        prefetch_address(address + size - 1)
     else:
         for line in range(address & -CACHE_LINE, address + size, CACHE_LINE):
-            _prefetch(line)
+            prefetch_address(line)
 
 
 @inlined
@@ -110,7 +105,7 @@ def read_spans(bases: Ints, limits: Ints, chunks: Ints, indices: Ints, starts: I
     """Where lists start among their values, and how long they are. Returns a chunk with impossible offsets."""
     for i in range(len(chunks)):
         ahead = min(i + 4 * ROWS_AHEAD, len(chunks) - 1)
-        _prefetch(bases[chunks[ahead]] + 8 * indices[ahead])
+        prefetch_address(bases[chunks[ahead]] + 8 * indices[ahead])
         start, stop = _load(starts, bases[chunks[i]], indices[i]), _load(starts, bases[chunks[i]], indices[i] + 1)
         if not 0 <= start <= stop <= limits[chunks[i]]:
             return int(chunks[i])
@@ -207,7 +202,7 @@ def join_lists(
     gap, size, at = int(separator >= 0), out.itemsize, 0
     for i in range(len(chunks)):
         far, near = min(i + 2 * ROWS_AHEAD, len(chunks) - 1), min(i + ROWS_AHEAD // 2, len(chunks) - 1)
-        _prefetch(offset_bases[chunks[far]] + 8 * indices[far])
+        prefetch_address(offset_bases[chunks[far]] + 8 * indices[far])
         guess = _load(counts, offset_bases[chunks[near]], indices[near]) + skips[near]  # It ignores separators.
         _prefetch_start(bases[chunks[near]] + size * guess, size * takes[near])
         chunk, end = chunks[i], at + takes[i]

@@ -1,4 +1,4 @@
-"""Arithmetic on arrays of positions."""
+"""Short names for arrays, and arithmetic on arrays of positions."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
 Array = NDArray[Any]
 
 

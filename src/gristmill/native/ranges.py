@@ -5,12 +5,9 @@ import sys
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes, Ints
 from gristmill.native.jit import inlined, kernel
-
-Integers = NDArray[np.int64]
 
 NEAR_BYTES = 16 << 10  # Reading a gap this small costs less than a request of its own.
 ANNOUNCED_BYTES = 128 << 10  # Linux cuts a longer announcement short.
@@ -33,7 +30,7 @@ else:
         pass
 
 
-def read_ranges(descriptor: int, starts: Integers, sizes: Integers, target: Bytes) -> None:
+def read_ranges(descriptor: int, starts: Ints, sizes: Ints, target: Bytes) -> None:
     """Lay the ranges end to end in `target`."""
     assert sizes.sum() <= len(target)
     done = _read_ranges(descriptor, starts, sizes, target)
@@ -43,7 +40,7 @@ def read_ranges(descriptor: int, starts: Integers, sizes: Integers, target: Byte
 
 
 @kernel
-def _read_ranges(descriptor: int, starts: Integers, sizes: Integers, target: Bytes) -> int:
+def _read_ranges(descriptor: int, starts: Ints, sizes: Ints, target: Bytes) -> int:
     # Told of them all first, a disk or a share works on many at once, and reads nothing ahead that is not wanted.
     start = stop = 0
     for i in range(len(starts)):

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from gristmill.native.jit import helper, inlined, kernel_with_gil
-from gristmill.native.vectors import BLOCK, BLOCK_TYPE, I1, I8, I32, I64, Emitter, instruction
+from gristmill.native.vectors import BLOCK, BLOCK_TYPE, I1, I8, I32, I64, Emitter, instruction, prefetch_address
 
 Spans = NDArray[np.int64]
 
@@ -114,12 +114,7 @@ def prefetch_text(spans: Spans, row: int, start: int, stop: int) -> None:
     """Start fetching a row's code units, which are soon to be copied."""
     width = max(spans[row, ENCODING], 1)
     for offset in range(start * width, min(stop, spans[row, LENGTH]) * width, BLOCK):
-        _prefetch_address(spans[row, ADDRESS] + offset)
-
-
-@instruction(types.void)
-def _prefetch_address(emit: Emitter, address: Any) -> None:
-    emit.prefetch(emit.builder.inttoptr(address, I8.as_pointer()))
+        prefetch_address(spans[row, ADDRESS] + offset)
 
 
 def _by_encoding(emit: Emitter, encoding: Any, result: Any, load: Any) -> Any:

@@ -215,3 +215,8 @@ def keep_apart(emit: Emitter) -> None:
 @instruction(types.void)
 def prefetch(emit: Emitter, data: Any, at: Any) -> None:
     emit.prefetch(emit.pointer(data, at, I8))
+
+
+@instruction(types.void)
+def prefetch_address(emit: Emitter, address: Any) -> None:
+    emit.prefetch(emit.builder.inttoptr(address, I8.as_pointer()))

@@ -4,6 +4,7 @@ from gristmill.errors import counted
 from gristmill.flow.types import type_name
 from gristmill.runner.reporter import amount_text, duration_text
 from gristmill.runner.stage_run import Tally
+from gristmill.store.tokens import IDS, token_count
 from gristmill.store.view import View
 
 COLUMNS_SHOWN = 12
@@ -18,17 +19,13 @@ WORDING = {
 }
 
 
-def token_count(view: View) -> int:
-    return sum(entry.values.get("input_ids", 0) for entry in view.manifest.shards)
-
-
 def counts_text(view: View) -> str:
-    counts = ({"empty": 0, "truncated": 0} if "input_ids" in view.schema.names else {}) | view.manifest.counts
+    counts = ({"empty": 0, "truncated": 0} if IDS in view.schema.names else {}) | view.manifest.counts
     return ", ".join(f"{count:,} {WORDING.get(name, name.replace('_', ' '))}" for name, count in counts.items())
 
 
 def build_summary(view: View, name: str, tally: Tally, seconds: float) -> str:
-    tokens = f", {counted(token_count(view), 'token')}" if "input_ids" in view.schema.names else ""
+    tokens = f", {counted(token_count(view), 'token')}" if IDS in view.schema.names else ""
     size = amount_text(sum(entry.size for entry in view.manifest.shards), "bytes")
     columns = [f"{field.name} ({type_name(field.type)})" for field in view.schema]
     more = f" and {len(columns) - COLUMNS_SHOWN:,} more" if len(columns) > COLUMNS_SHOWN else ""

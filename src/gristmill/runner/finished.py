@@ -13,16 +13,14 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from gristmill.flow import types
 from gristmill.flow.hashing import Hashes
 from gristmill.flow.splits import split_bytes
+from gristmill.native.indexing import Ints
 from gristmill.runner.stamps import Stamps
 from gristmill.store.files import replacing
 from gristmill.store.shard import Shard
-
-Indices = NDArray[np.int64]
 
 # What a unit left besides rows: an amount for a count, or the stamp of a file that it may have read.
 NOTE_SCHEMA = pa.schema(
@@ -36,7 +34,7 @@ KEYS_INDEXED_PER_SHARD = 256
 class Finished:
     table: pa.Table
     keys: Hashes  # One for each unit.
-    lengths: Indices  # How many of the table's rows each unit gave.
+    lengths: Ints  # How many of the table's rows each unit gave.
     notes: pa.Table
 
     @classmethod
@@ -63,16 +61,16 @@ class Finished:
         return replace(self, keys=keys)
 
 
-def stale_units(notes: pa.Table, stamps: Stamps) -> Indices:
+def stale_units(notes: pa.Table, stamps: Stamps) -> Ints:
     """The units that may have read a file which has changed since."""
     files = notes.filter(notes["is_file"])
     names = files["name"].combine_chunks().dictionary_encode()
     now = np.array([stamps[name] for name in names.dictionary.to_pylist()], np.int64)
-    units: Indices = files["unit"].to_numpy()[now[names.indices.to_numpy()] != files["value"].to_numpy()]
+    units: Ints = files["unit"].to_numpy()[now[names.indices.to_numpy()] != files["value"].to_numpy()]
     return units
 
 
-def look_up(wanted: Hashes, known: Hashes) -> Indices:
+def look_up(wanted: Hashes, known: Hashes) -> Ints:
     """Where each wanted key first stands among the known ones, or -1."""
     if not len(known):
         return np.full(len(wanted), -1)
@@ -81,7 +79,7 @@ def look_up(wanted: Hashes, known: Hashes) -> Indices:
     return np.where(known[places] == wanted, places, -1)
 
 
-def join(keys: Hashes, donors: Sequence[Finished]) -> tuple[Indices, Finished]:
+def join(keys: Hashes, donors: Sequence[Finished]) -> tuple[Ints, Finished]:
     """Which of these units the donors have, and their results in that order. No rows are copied."""
     if len(donors) == 1 and np.array_equal(donors[0].keys, keys):
         return np.arange(len(keys)), donors[0]

@@ -10,8 +10,8 @@ import numpy as np
 from gristmill.errors import GristmillError
 from gristmill.flow.rows import Failure
 from gristmill.flow.splits import Split
+from gristmill.native.indexing import Ints
 from gristmill.runner.collector import Fault
-from gristmill.runner.finished import Indices
 from gristmill.runner.tasks import NOT_STARTED, SLICE_SECONDS, Outcome, Task
 from gristmill.store.shard import Shard
 
@@ -30,7 +30,7 @@ class Job:
         self._merged_parts = 0  # The first so many of `parts` are not merged again.
         self._merging = False
         self._task = Task(split, key, distrusted=distrusted)
-        self._left: Indices | None = None  # None until a worker has looked at the split.
+        self._left: Ints | None = None  # None until a worker has looked at the split.
         self._suspects: list[int] = []  # Units that were under way at a crash. They run alone.
         self._crashes: Counter[int] = Counter()
         self._faults: dict[int, Fault] = {}
@@ -111,5 +111,5 @@ class Job:
             self._suspects += [unit] * (unit != NOT_STARTED)
         return False
 
-    def _give_back(self, units: Indices) -> None:
+    def _give_back(self, units: Ints) -> None:
         self._left = units if self._left is None else np.sort(np.concatenate([units, self._left]), kind="stable")

@@ -16,9 +16,8 @@ from gristmill.flow.hashing import Hashes, hash_each, hash_rows, hash_values, mi
 from gristmill.flow.rows import Failure, Origins, Rows
 from gristmill.flow.steps import BatchStep, Row, RowStep
 from gristmill.flow.values import IMMUTABLE, UnstorableValueError, path_text, snapshot, to_rows
-from gristmill.native.indexing import expand
+from gristmill.native.indexing import Ints, expand
 from gristmill.runner.collector import BUFFER_BYTES, FIRST_CAPACITY, Collector, Fault, Selection
-from gristmill.runner.finished import Indices
 from gristmill.runner.stages import Stage
 from gristmill.runner.stamps import Stamps
 
@@ -38,7 +37,7 @@ class SlowWork:
             keys = hash_each(keys[start : start + size] for start in range(0, len(keys), size))
         self.keys = _made_distinct(keys if self.seeds is None else mix(keys, self.seeds))
 
-    def process(self, units: Indices, deadline: float, marker: MutableSequence[int]) -> tuple[Collector, Indices]:
+    def process(self, units: Ints, deadline: float, marker: MutableSequence[int]) -> tuple[Collector, Ints]:
         """Work on at least one unit, and go on until the deadline. Returns the results and the units left.
 
         `marker[0]` is kept at the unit under way, for whoever has to find out why this process died.
@@ -62,7 +61,7 @@ class SlowWork:
                 return collector, units[done:]
         return collector, units[:0]
 
-    def _inputs(self, units: Indices) -> Iterator[tuple[int, Any]]:
+    def _inputs(self, units: Ints) -> Iterator[tuple[int, Any]]:
         table = self.rows.table
         if isinstance(self.stage.steps[0], BatchStep):
             return ((unit, table.slice(unit * self.size, self.size)) for unit in units.tolist())
@@ -72,7 +71,7 @@ class SlowWork:
         root = self.stage.root
         return chain.from_iterable(enumerate(to_rows(table.slice(start, n), root), start) for start, n in spans)
 
-    def origins_of(self, units: Indices, lengths: Indices) -> Origins:
+    def origins_of(self, units: Ints, lengths: Ints) -> Origins:
         """A group that gave as many rows as it got keeps their origins. Any other's rows take its first."""
         starts = units * self.size
         kept = lengths == np.minimum(self.size, len(self.rows) - starts)
@@ -102,7 +101,7 @@ class _Run:
         self.work: Callable[[Any], None] = self._expand_row
         if isinstance(self._steps[0], BatchStep):
             self.work = self._transform_group
-        elif all(step.only_filters for step in self._steps):
+        elif all(isinstance(step, RowStep) and step.only_filters for step in stage.steps):
             self.collector = self._selection = Selection(stage.label, work.rows.table)
             self.work = self._filter_row
         self._path_columns = [field.name for field in schema if types.has_role(field, types.PATH)]

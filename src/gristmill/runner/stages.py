@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
-from gristmill.flow.splits import Split
+from gristmill.flow.splits import ROW_SHIFT, Split
 from gristmill.flow.steps import AnyStep, BatchStep, CorpusStep, Identity, RowStep, SlowStep, Step
 from gristmill.flow.types import conform
 from gristmill.store.shard import Shard
@@ -132,7 +132,7 @@ class ShardSplit(Split):
 
     @property
     def position(self) -> int:
-        return self._placed.position + (self._start << 36)
+        return self._placed.position + (self._start << ROW_SHIFT)
 
 
 def splits_of(placed: Placed, schema: pa.Schema) -> list[ShardSplit]:

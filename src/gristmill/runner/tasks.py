@@ -13,9 +13,10 @@ from gristmill.errors import GristmillError
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Failure, Rows
 from gristmill.flow.splits import Split
+from gristmill.native.indexing import Ints
 from gristmill.native.threads import thread_limit
 from gristmill.runner.collector import Fault
-from gristmill.runner.finished import Finished, Indices, batches_of, find_donors, join, look_up, rows_per_batch
+from gristmill.runner.finished import Finished, batches_of, find_donors, join, look_up, rows_per_batch
 from gristmill.runner.slow_work import SlowWork
 from gristmill.runner.stages import Stage
 from gristmill.runner.stamps import stamp
@@ -34,7 +35,7 @@ class Task:
     key: str
     threads: int = 1
     only_plan: bool = False  # Other workers are idle, so find out what there is to do and return at once.
-    units: Indices | None = None
+    units: Ints | None = None
     merge: bool = False
     join: bool = False
     parts: list[Path] = field(default_factory=list)  # Saved by this build.
@@ -48,7 +49,7 @@ class Task:
 class Outcome:
     shard: Shard | None = None  # Set when the split is done.
     part: Path | None = None
-    left: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    left: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     faults: dict[int, Fault] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)  # The same, with origins.
     unit_count: int = 0
@@ -100,7 +101,7 @@ class TaskRunner:
         return outcome if task.only_plan or task.join else self._process(task, work, outcome, left, donors)
 
     def _process(
-        self, task: Task, work: SlowWork, outcome: Outcome, units: Indices, donors: list[Finished] | None
+        self, task: Task, work: SlowWork, outcome: Outcome, units: Ints, donors: list[Finished] | None
     ) -> Outcome:
         """With `donors` for all the other units, a task that gets through its own can finish the split."""
         marker, start = _open_marker(task.marker), time.monotonic()
@@ -128,7 +129,7 @@ class TaskRunner:
         return donors
 
     def _save(
-        self, task: Task, work: SlowWork, units: Indices, finished: Finished, faults: dict[int, Fault] | None = None
+        self, task: Task, work: SlowWork, units: Ints, finished: Finished, faults: dict[int, Fault] | None = None
     ) -> Shard:
         """A part; or, once the faults of the whole split are known, its shard."""
         rows = Rows(finished.table, work.origins_of(units, finished.lengths))

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gristmill.errors import GristmillError
-from gristmill.sampling.draws import Indices
+from gristmill.native.indexing import Ints
 from gristmill.sources.formats import hdf5_arrays, hdf5_windows
 
 
 class Array(NamedTuple):
     shape: tuple[int, ...]
-    read: Callable[[Indices, int], np.ndarray]  # From ascending starts and a length to the windows.
+    read: Callable[[Ints, int], np.ndarray]  # From ascending starts and a length to the windows.
     dataset: Any = None
 
     @property
@@ -52,7 +52,7 @@ def _in_npy(mapped: np.memmap, descriptor: int, name: str, *, alone: bool) -> Ar
     if field is None and not alone:
         raise GristmillError(f"An .npy file holds one array, and this one has no field {name!r}. Give one name.")
 
-    def read(starts: Indices, length: int) -> np.ndarray:
+    def read(starts: Ints, length: int) -> np.ndarray:
         out = hdf5_windows.empty_windows(mapped.shape, mapped.dtype, len(starts), length)
         if mapped.flags.c_contiguous:  # A mapping would read far ahead of each window.
             hdf5_windows.read_contiguous(descriptor, mapped.offset, starts, out)

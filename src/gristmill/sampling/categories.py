@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gristmill.errors import GristmillError
 from gristmill.flow import types
-from gristmill.sampling.draws import Indices
+from gristmill.native.indexing import Ints
 
 ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?(?:0|[1-9]\d*)\b"""
 WRITTEN_LIST = re.compile(rf"[\[({{]\s*(?:(?:{ITEM})[,\s]*)*[\])}}]")  # As JSON, pandas and NumPy write them.
@@ -17,8 +17,8 @@ WRITTEN_LIST = re.compile(rf"[\[({{]\s*(?:(?:{ITEM})[,\s]*)*[\])}}]")  # As JSON
 
 class Membership(NamedTuple):
     categories: list[Any]  # Sorted. None, for the files without one, comes last.
-    file: Indices  # These two hold an item for each pair of a file and a category that it is in.
-    category: Indices
+    file: Ints  # These two hold an item for each pair of a file and a category that it is in.
+    category: Ints
     separator: str  # What the column's texts were split at, if anything.
 
     def totals(self, amounts: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ import pyarrow as pa
 from gristmill.flow.hashing import hash_each, hash_table, key_of
 from gristmill.flow.rows import Failure, Origin, Origins
 from gristmill.flow.splits import SPLIT_BYTES, Split, Survey
+from gristmill.native.indexing import Ints
 from gristmill.sampling.catalogue import Catalogue
-from gristmill.sampling.draws import Indices
 from gristmill.sources import names
 from gristmill.sources.local import Local
 
@@ -26,10 +26,10 @@ class Share(NamedTuple):
     name: str
     size: int
     mtime: int
-    draws: Indices
+    draws: Ints
 
 
-def shares_of(catalogue: Catalogue, chosen: Indices) -> list[Share]:
+def shares_of(catalogue: Catalogue, chosen: Ints) -> list[Share]:
     """All the draws of each file that has any, in the order of the table."""
     counts = np.bincount(chosen)
     files = np.flatnonzero(counts).tolist()
@@ -41,7 +41,7 @@ def shares_of(catalogue: Catalogue, chosen: Indices) -> list[Share]:
 
 
 def runs_of(
-    shares: Sequence[Share], cost_of: Callable[[Share], int], ordered: Callable[[Indices], Indices]
+    shares: Sequence[Share], cost_of: Callable[[Share], int], ordered: Callable[[Ints], Ints]
 ) -> Iterator[list[Share]]:
     run: list[Share] = []
     total = 0

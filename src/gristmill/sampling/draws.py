@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gristmill.flow.hashing import hash_each, mix
+from gristmill.native.indexing import Ints
 
-Indices = NDArray[np.int64]
 Fractions = NDArray[np.float64]
 
 FRACTION_BITS = 53
 
 
-def _fractions(purpose: str, seed: int, draws: Indices) -> Fractions:
+def _fractions(purpose: str, seed: int, draws: Ints) -> Fractions:
     """Uniform in [0, 1)."""
     stream = hash_each([f"{purpose} {seed}".encode()])
     # Twice, or the streams of two seeds would be the same sequence at a shift.
@@ -19,14 +19,14 @@ def _fractions(purpose: str, seed: int, draws: Indices) -> Fractions:
     return bits * 2.0**-FRACTION_BITS
 
 
-def draw_files(weights: Fractions, count: int, seed: int) -> Indices:
+def draw_files(weights: Fractions, count: int, seed: int) -> Ints:
     """The file of each draw."""
     bounds = (weights / weights.max()).cumsum()  # Unlike `sum`, it adds in one order in every release.
-    files: Indices = (bounds / bounds[-1]).searchsorted(_fractions("file", seed, np.arange(count)), "right")
+    files: Ints = (bounds / bounds[-1]).searchsorted(_fractions("file", seed, np.arange(count)), "right")
     return files
 
 
-def positions(seed: int, draws: Indices) -> Fractions:
+def positions(seed: int, draws: Ints) -> Fractions:
     """How far into its file each draw falls."""
     return _fractions("position", seed, draws)
 

@@ -15,10 +15,11 @@ from gristmill.flow import types
 from gristmill.flow.rows import Rows
 from gristmill.flow.splits import SPLIT_BYTES, Source, Survey, SurveyContext
 from gristmill.flow.steps import Call, Row, RowStep
+from gristmill.native.indexing import Ints
 from gristmill.sampling.arrays import is_npy
 from gristmill.sampling.catalogue import Catalogue
 from gristmill.sampling.cutting import DrawSplit, failures_of, runs_of, shares_of, survey_of, why_absent
-from gristmill.sampling.draws import Indices, generator
+from gristmill.sampling.draws import generator
 from gristmill.sources.formats import hdf5_arrays
 from gristmill.sources.kept_open import KeptOpen
 from gristmill.steps.python import Function, Tracking, UserStep
@@ -32,7 +33,7 @@ FILE = pa.field("\0file", pa.large_string(), metadata=types.PATH)
 class ExtractSource(Source):
     """The draws themselves, grouped by file."""
 
-    def __init__(self, catalogue: Catalogue, chosen: Indices, seed: int) -> None:
+    def __init__(self, catalogue: Catalogue, chosen: Ints, seed: int) -> None:
         self._catalogue, self._chosen, self._seed = catalogue, chosen, seed
 
     def describe(self) -> str:

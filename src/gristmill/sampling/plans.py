@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from gristmill.errors import GristmillError, check_count, find_column
+from gristmill.native.indexing import Ints
 from gristmill.pipeline import PathLike, Pipeline
 from gristmill.sampling import saving
 from gristmill.sampling.balancing import Balance, balanced
 from gristmill.sampling.catalogue import Catalogue, catalogue_of, weights_of
 from gristmill.sampling.categories import membership
-from gristmill.sampling.draws import Indices, draw_files
+from gristmill.sampling.draws import draw_files
 from gristmill.sampling.summary import Summary
 from gristmill.steps.python import Function, Paths, Tracking
 
@@ -61,7 +62,7 @@ class Plan:
     """Which file each example will come from. Get one from `gm.plan` or `Plan.load`."""
 
     def __init__(
-        self, catalogue: Catalogue, weights: np.ndarray, chosen: Indices, seed: int, balance: Balance | None
+        self, catalogue: Catalogue, weights: np.ndarray, chosen: Ints, seed: int, balance: Balance | None
     ) -> None:
         self._catalogue, self._weights, self._chosen = catalogue, weights, chosen
         self.seed, self.balance = seed, balance

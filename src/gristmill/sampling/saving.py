@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from gristmill.errors import GristmillError
 from gristmill.flow.hashing import HashingSink, write_stream
+from gristmill.native.indexing import Ints
 from gristmill.sampling.catalogue import Catalogue
-from gristmill.sampling.draws import Indices
 from gristmill.store.files import explaining_write_errors, replacing
 from gristmill.store.parquet import write_parquet
 
@@ -34,7 +34,7 @@ def save(
         write_parquet(rows, schema, file, {KEY: json.dumps(facts)})
 
 
-def load(path: Path) -> tuple[Catalogue, np.ndarray, Indices, dict[str, Any]]:
+def load(path: Path) -> tuple[Catalogue, np.ndarray, Ints, dict[str, Any]]:
     """The files, their weights, the file of each draw, and the other facts. The draws are read, not made again."""
     try:
         with pq.ParquetFile(path, read_dictionary=["path"]) as file:

@@ -14,10 +14,11 @@ from gristmill.flow import types
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
 from gristmill.flow.splits import Source, Survey, SurveyContext
+from gristmill.native.indexing import Ints
 from gristmill.sampling import arrays
 from gristmill.sampling.catalogue import Catalogue
 from gristmill.sampling.cutting import DrawSplit, Share, failures_of, runs_of, shares_of, survey_of, why_absent
-from gristmill.sampling.draws import Indices, positions
+from gristmill.sampling.draws import positions
 from gristmill.sources.format import LARGEST_RECORD, TOO_LARGE
 from gristmill.sources.formats import hdf5_arrays
 from gristmill.sources.typed_files import listed
@@ -39,7 +40,7 @@ class Windows:
     length: int
     seed: int
 
-    def cut(self, path: str, draws: Indices) -> tuple[Indices, pa.Table, frozenset[str]]:
+    def cut(self, path: str, draws: Ints) -> tuple[Ints, pa.Table, frozenset[str]]:
         """The offsets of these draws, their windows, and the other files that they came from."""
         with arrays.opened(path, self.names) as found:
             shapes = {name: array.shape for name, array in found.items()}
@@ -73,9 +74,7 @@ def _values_in_a_row(found: dict[str, arrays.Array]) -> int:
 
 
 class WindowSource(Source):
-    def __init__(
-        self, catalogue: Catalogue, chosen: Indices, seed: int, name: str | Sequence[str], length: int
-    ) -> None:
+    def __init__(self, catalogue: Catalogue, chosen: Ints, seed: int, name: str | Sequence[str], length: int) -> None:
         names = list(name) if isinstance(name, list | tuple) else [name]
         if not names or not all(isinstance(each, str) and each.strip("/") for each in names):
             raise GristmillError(f"windows takes the name of a dataset, or a list of names, not {name!r}.")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gristmill.errors import GristmillError, find_columns
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
-from gristmill.flow.splits import SPLIT_BYTES, Source, Split, Survey, SurveyContext
+from gristmill.flow.splits import ROW_SHIFT, SPLIT_BYTES, Source, Split, Survey, SurveyContext
 from gristmill.store.shard import DamagedShardError, Shard, is_intact
 from gristmill.store.view import View
 
@@ -62,4 +62,4 @@ class _Piece(Split):
 
     @property
     def position(self) -> int:
-        return super().position + (self._start << 36)
+        return super().position + (self._start << ROW_SHIFT)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Failure, Origin
 from gristmill.native.arrow_buffers import buffers_of
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes
 from gristmill.sources import names
 
 ARROW_CODECS = {"bz2": "bz2", "zst": "zstd"}

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from gristmill.flow.rows import Origins, Rows
-from gristmill.native.bytes import LF, Bytes
+from gristmill.native.bytes import LF
+from gristmill.native.indexing import Bytes
 from gristmill.sources import lines
 
 LINE_END = np.array([LF], np.uint8)

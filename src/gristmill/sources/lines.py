@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from gristmill.flow.rows import WHOLE_FILE, Failure, Origins, Rows
 from gristmill.native.arrow_buffers import from_buffers, read_only
-from gristmill.native.bytes import CR, LF, Bytes, append_bytes, line_end, past_line_end, skip_blanks
+from gristmill.native.bytes import CR, LF, append_bytes, line_end, past_line_end, skip_blanks
+from gristmill.native.indexing import Bytes
 from gristmill.native.jit import inlined, kernel
 from gristmill.native.vectors import BLOCK, bits_set, in_range
 from gristmill.sources.files import new_bytes, read_failure

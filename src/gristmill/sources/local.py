@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from gristmill.errors import GristmillError
 from gristmill.native import filesystem
 from gristmill.native.arrow_buffers import buffers_of, from_buffers
-from gristmill.native.bytes import Bytes
-from gristmill.native.filesystem import FILE, FOLDER, UNKNOWN, Integers
+from gristmill.native.filesystem import FILE, FOLDER, UNKNOWN
+from gristmill.native.indexing import Bytes, Ints, edges_of
 from gristmill.native.threads import parallel_map, thread_count
 from gristmill.native.waiting import over_ranges
 from gristmill.sources import names
@@ -61,7 +61,7 @@ class Local(Place):
             os.close(descriptor)
 
     def read_all(self, files: Files) -> Blobs:
-        offsets = np.concatenate([[0], files.sizes.cumsum()])
+        offsets = edges_of(files.sizes)
         data, got = new_bytes(int(offsets[-1]) + 1), np.empty(len(files), np.int64)
         paths, starts = buffers_of(files.paths)
         with self._opened() as root:
@@ -83,7 +83,7 @@ class Local(Place):
 
         return Blobs.gather(files.names().to_pylist(), read_again)
 
-    def stat(self, paths: pa.Array) -> tuple[Bytes, Integers, Integers]:
+    def stat(self, paths: pa.Array) -> tuple[Bytes, Ints, Ints]:
         """Kinds, sizes and modification times."""
         kinds, (sizes, times) = np.empty(len(paths), np.uint8), np.empty((2, len(paths)), np.int64)
         data, starts = buffers_of(paths)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gristmill.native.arrow_buffers import buffers_of, from_buffers
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes
 from gristmill.native.jit import inlined, kernel
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")

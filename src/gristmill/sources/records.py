@@ -14,7 +14,8 @@ from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
 from gristmill.flow.splits import SPLIT_BYTES
 from gristmill.native.arrow_buffers import read_only
-from gristmill.native.bytes import Bytes
+from gristmill.native.bytes import CR, LF
+from gristmill.native.indexing import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import Blobs, File, codec_of, new_bytes, read_failure, read_up_to
 from gristmill.sources.format import LARGEST_RECORD, TOO_LARGE, FileSplit, Format, UnclearStartError
@@ -250,10 +251,11 @@ class ByteRange(FileSplit):
 
     def find_first(self) -> int:
         with self._file.open() as stream:
-            left, count = self._cut_in(stream, self._start) or 0, 0
+            left, count, last = self._cut_in(stream, self._start) or 0, 0, 0
             stream.seek(0)
             while left > 0 and len(data := _read_more(stream, min(left, SPLIT_BYTES))[0]):
-                count, left = count + int(np.count_nonzero(data == ord("\n"))), left - len(data)
+                count += lines.count_lines(data) - (last == CR and data[0] == LF)
+                left, last = left - len(data), int(data[-1])
         return count if self.first is None else self.first
 
     @property

@@ -91,10 +91,21 @@ class TableFormat(Format):
         return self._with_declared_types(rows) if self.uniform_files else rows
 
     def _with_declared_types(self, rows: Rows) -> Rows:
-        for name in rows.table.column_names if self._declared else ():
-            if (kind := self.declared(name)) is not None:
-                rows = _as_declared(rows, name, kind)
-        return rows
+        """A row with a value that does not fit becomes a failure."""
+        if not self._declared:
+            return rows
+        fields, columns = list(rows.table.schema), rows.table.columns
+        problems: dict[int, str] = {}
+        for place, field in enumerate(fields):
+            if (kind := self.declared(field.name)) is not None:
+                target = kind if types.is_list(kind) else _with_leaf(field.type, kind)
+                fields[place] = field.with_type(target)
+                columns[place] = _as_declared(field.name, columns[place], kind, target, problems)
+        if not problems:
+            return replace(rows, table=pa.Table.from_arrays(columns, schema=pa.schema(fields)))
+        failures = rows.failures + [Failure(rows.origins[row], "read", problem) for row, problem in problems.items()]
+        rows = rows.take(np.delete(np.arange(len(rows)), list(problems)))
+        return self._with_declared_types(replace(rows, failures=failures))
 
     def concat(self, parts: list[Rows]) -> Rows:
         return Rows.concat([self._comparable(part) for part in parts])
@@ -164,26 +175,21 @@ def arrow_type(column: str, kind: Any) -> pa.DataType:
         ) from None
 
 
-def _as_declared(rows: Rows, name: str, kind: pa.DataType) -> Rows:
-    """A row whose value does not fit becomes a failure."""
-    column = rows.table[name]
-    target = kind if types.is_list(kind) else _with_leaf(column.type, kind)
-    if column.type == target:
-        return rows
+def _as_declared(
+    name: str, column: pa.ChunkedArray, kind: pa.DataType, target: pa.DataType, problems: dict[int, str]
+) -> pa.ChunkedArray | None:
+    """None if some values do not fit. Their rows are added to `problems`."""
     try:
-        field = rows.table.field(name).with_type(target)
-        table = rows.table.set_column(rows.table.schema.get_field_index(name), field, column.cast(target))
-        return replace(rows, table=table)
+        return column if column.type == target else column.cast(target)
     except pa.ArrowNotImplementedError:
         raise GristmillError(
             f"The column {name!r} holds {types.type_name(column.type)}, which cannot become {kind}. Change types=."
         ) from None
     except pa.ArrowInvalid:
-        bad = list(_misfits(column, target, 0))
-    problem = f"does not fit the type {types.type_name(kind)} that types= gives {name!r}. Correct it, or the type."
-    failures = [Failure(rows.origins[row], "read", f"{str(column[row].as_py())[:80]!r} {problem}") for row in bad]
-    rows = replace(rows.take(np.delete(np.arange(len(rows)), bad)), failures=rows.failures + failures)
-    return _as_declared(rows, name, kind)
+        problem = f"does not fit the type {types.type_name(kind)} that types= gives {name!r}. Correct it, or the type."
+        for row in _misfits(column, target, 0):
+            problems.setdefault(row, f"{str(column[row].as_py())[:80]!r} {problem}")
+        return None
 
 
 def _with_leaf(shape: pa.DataType, leaf: pa.DataType) -> pa.DataType:

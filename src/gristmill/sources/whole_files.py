@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from isal import igzip
 
 from gristmill.errors import GristmillError
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes
 from gristmill.sources.files import Blobs, File, Files, codec_of
 from gristmill.sources.format import DAMAGE, LARGEST_RECORD, TOO_LARGE, Format
 
@@ -41,7 +41,8 @@ def expanded(format: Format, blobs: Blobs) -> Blobs:
 def _decompressed(file: File, packed: Bytes) -> bytes | bytearray:
     """It stops once it is past the largest record."""
     if codec_of(file.name) == "gz" and file.size * MOST_GZIP_RATIO < LARGEST_RECORD:
-        return bytes(igzip.decompress(packed.tobytes()))  # Opening a stream takes longer than a small file does.
+        # Opening a stream takes longer than a small file does.
+        return bytes(igzip.decompress(packed.tobytes()))  # type: ignore[no-untyped-call]
     with file.open() as stream:
         data = bytearray()
         while len(data) <= LARGEST_RECORD and (more := stream.read(1 << 18)):

@@ -16,6 +16,7 @@ from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Rows
 from gristmill.flow.steps import AnyStep, Identity, Step
 from gristmill.flow.types import type_name, whole
+from gristmill.store.tokens import IDS
 from gristmill.store.view import View
 from gristmill.tokenizer import Tokenizer
 from gristmill.tokenizer.call import Call, start_call
@@ -23,8 +24,6 @@ from gristmill.tokenizer.rows import UnfitSample
 from gristmill.tokenizer.samples import Side
 from gristmill.tokenizer.template import TYPE_IDS
 from gristmill.tokenizer.texts import as_texts
-
-IDS = "input_ids"
 
 
 @dataclass(frozen=True)
@@ -38,21 +37,23 @@ class TokenizeOptions:
 
 
 def tokenizing_steps(tokenizer: Any, options: TokenizeOptions) -> list[AnyStep]:
-    from gristmill.steps.words import words_steps  # It builds on this module.
-    from gristmill.tokenizer.words import Words
-
-    if isinstance(tokenizer, Words):
-        return words_steps(tokenizer, options)
     if isinstance(tokenizer, str | os.PathLike):
         tokenizer = Tokenizer.from_pretrained(tokenizer)
+    if not isinstance(tokenizer, Tokenizer):
+        from gristmill.steps.words import words_steps  # It builds on this module.
+        from gristmill.tokenizer.words import Words
+
+        if isinstance(tokenizer, Words):
+            return words_steps(tokenizer, options)
     return [Tokenize(Tokenizer(tokenizer), options)]  # A copy, which later changes to the tokenizer do not reach.
 
 
 def saved_tokenizer(view: View) -> Any:
+    if (saved := view.attachment("tokenizer")) is not None:
+        return Tokenizer.from_json(saved)
     from gristmill.steps.words import saved_words
 
-    saved = view.attachment("tokenizer")
-    return saved_words(view) if saved is None else Tokenizer.from_json(saved)
+    return saved_words(view)
 
 
 def find_text_column(name: str, columns: Collection[str], option: str = "column") -> str:

@@ -19,7 +19,8 @@ from gristmill.flow.rows import Rows
 from gristmill.flow.steps import AnyStep, Call, CorpusStep, Identity, Row, RowStep, Step
 from gristmill.flow.types import is_list, whole
 from gristmill.steps.python import Tracking, UserStep
-from gristmill.steps.tokenizing import IDS, TokenizeOptions, find_text_column, text_column, token_facts, with_ids
+from gristmill.steps.tokenizing import TokenizeOptions, find_text_column, text_column, token_facts, with_ids
+from gristmill.store.tokens import IDS
 from gristmill.store.view import View
 from gristmill.tokenizer.arrays import Ids, Integers
 from gristmill.tokenizer.words import Words

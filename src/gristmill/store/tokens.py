@@ -17,6 +17,12 @@ class Tokens(NamedTuple):
     vocab_size: int | None
 
 
+def token_count(view: View) -> int:
+    if view.selection is None or IDS not in view.schema.names:
+        return sum(entry.values.get(IDS, 0) for entry in view.manifest.shards)
+    return sum(len(chunk.flatten()) for table in view.tables([IDS]) for chunk in table[0].chunks)
+
+
 def tokens_of(view: View) -> Tokens:
     facts = json.loads(view.attachment("tokens") or "{}")
     pad, separator, left = facts.get("pad_id"), facts.get("separator_id"), facts.get("padding_side") == "left"

@@ -9,6 +9,7 @@ import tokenizers
 from numpy.typing import NDArray
 
 from gristmill.errors import GristmillError, import_extra
+from gristmill.native.indexing import expand
 from gristmill.native.lists import as_lists
 from gristmill.tokenizer.aligning import Alignment
 from gristmill.tokenizer.arrays import Integers
@@ -113,7 +114,7 @@ class Call:
         if not self._unsure[self.samples[row]]:
             start, end = self.layout.bounds[row : row + 2]
             with self.encoder.library() as library:
-                tokens = list(map(library.id_to_token, ids := self._flat_ids[start:end].tolist()))
+                tokens: list[Any] = list(map(library.id_to_token, ids := self._flat_ids[start:end].tolist()))
             if None not in tokens and self.encoder.unknown_id not in ids:
                 return tokens
         return list(self.encoding(row).tokens)
@@ -253,5 +254,5 @@ def _joined(words: RaggedIds, side: Side) -> RaggedIds:
 def _word_numbers(words: RaggedIds, side: Side) -> Integers:
     """For each token, the number of its word within its sample."""
     firsts: Any = side.firsts
-    numbers = np.arange(len(words)) - np.repeat(firsts[:-1], np.diff(firsts))
+    numbers = expand(0, np.diff(firsts))
     return np.repeat(numbers.astype(np.uint32), np.diff(words.offsets))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gristmill.errors import GristmillError
+from gristmill.native.indexing import edges_of
 from gristmill.native.strings import LENGTH
 from gristmill.tokenizer.definition import Definition
 from gristmill.tokenizer.ragged import RaggedIds
@@ -41,7 +42,7 @@ class LibraryEngine:
             values.append(np.fromiter(framed, self._dtype))
             lengths += map(len, rows)
         counts = np.array(lengths, np.int64)
-        offsets = np.append(0, np.cumsum(np.minimum(counts, limit) + len(before + after)))
+        offsets = edges_of(np.minimum(counts, limit) + len(before + after))
         return RaggedIds(np.concatenate(values), offsets, counts > limit)
 
     def _encode_strings(self, strings: list[str]) -> list[list[int]]:

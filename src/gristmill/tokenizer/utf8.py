@@ -1,12 +1,12 @@
 """Code points in and out of UTF-8, for the CPU and for CUDA."""
 
 from gristmill.native.jit import helper, inlined
+from gristmill.native.strings import REPLACEMENT
 from gristmill.tokenizer.arrays import Bytes, uint64
 
 POINT_COUNT = 0x110000
 POINT_BITS = 21
 POINT_MASK = (1 << POINT_BITS) - 1
-REPLACEMENT = 0xFFFD
 
 
 @inlined

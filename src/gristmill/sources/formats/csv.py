@@ -15,7 +15,7 @@ from gristmill.flow.rows import Origins, Rows
 from gristmill.flow.splits import GuessFailedError
 from gristmill.flow.types import is_number, whole
 from gristmill.native.arrow_buffers import from_buffers
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import read_failure
 from gristmill.sources.format import UnclearStartError

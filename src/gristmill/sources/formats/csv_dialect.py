@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from gristmill.flow.splits import SPLIT_BYTES
-from gristmill.native.bytes import TAB, Bytes
+from gristmill.native.bytes import TAB
+from gristmill.native.indexing import Bytes
 from gristmill.sources.formats.csv_records import (
     BLANK,
     NONE,

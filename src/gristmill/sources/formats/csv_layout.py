@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes
 from gristmill.sources import lines
 from gristmill.sources.format import UnclearStartError
 from gristmill.sources.formats import csv_numbers as numbers

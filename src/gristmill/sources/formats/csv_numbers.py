@@ -5,8 +5,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gristmill.native.arrow_buffers import buffers_of
-from gristmill.native.bytes import SPACE, TAB, Bytes, append_bytes, skip_blanks
-from gristmill.native.indexing import Array, Ints
+from gristmill.native.bytes import SPACE, TAB, append_bytes, skip_blanks
+from gristmill.native.indexing import Array, Bytes, Ints
 from gristmill.native.jit import helper, inlined, kernel
 from gristmill.sources.files import new_bytes
 from gristmill.sources.formats import decimals

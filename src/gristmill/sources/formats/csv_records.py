@@ -11,23 +11,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gristmill.native.arrow_buffers import from_buffers, read_only
-from gristmill.native.bytes import (
-    CR,
-    LF,
-    SPACE,
-    TAB,
-    Bytes,
-    append_bytes,
-    count_any,
-    find_any,
-    line_end,
-    past_line_end,
-)
+from gristmill.native.bytes import CR, LF, SPACE, TAB, append_bytes, count_any, find_any, line_end, past_line_end
+from gristmill.native.indexing import Bytes, Ints
 from gristmill.native.jit import helper, inlined, kernel
 from gristmill.native.vectors import BLOCK, append_positions, first_bits, in_range, load_word, lowest_bit, store_pair
 from gristmill.sources.files import new_bytes
-
-Integers = NDArray[np.int64]
 
 WORD = 8
 NONE = -1
@@ -43,10 +31,10 @@ class Dialect(NamedTuple):
 
 
 class Records(NamedTuple):
-    starts: Integers  # With one more at the end.
-    lines: Integers  # Likewise. From 1.
-    widths: Integers
-    firsts: Integers  # Where each one's cells begin in `bounds`.
+    starts: Ints  # With one more at the end.
+    lines: Ints  # Likewise. From 1.
+    widths: Ints
+    firsts: Ints  # Where each one's cells begin in `bounds`.
     bounds: NDArray[np.uint32]  # A cell lies between two neighbours, with one byte more for what ends it.
 
 
@@ -64,7 +52,7 @@ def next_record(data: Bytes, start: int, dialect: Dialect) -> int | None:
     return _next_record(read_only(data), start, dialect, np.empty(0, np.uint32)) or None
 
 
-def cells_of(data: Bytes, dialect: Dialect, records: Records, chosen: Integers, places: Sequence[int]) -> pa.Array:
+def cells_of(data: Bytes, dialect: Dialect, records: Records, chosen: Ints, places: Sequence[int]) -> pa.Array:
     """Column after column, as large_binary. The chosen records must be sound, and wide enough."""
     text, ends = new_bytes(len(data)), new_bytes(8 * len(chosen) * len(places) + 8).view(np.int64)
     _copy_cells(
@@ -198,10 +186,10 @@ def _copy_cells(
     data: Bytes,
     dialect: Dialect,
     bounds: NDArray[np.uint32],
-    firsts: Integers,
-    places: Integers,
+    firsts: Ints,
+    places: Ints,
     text: Bytes,
-    ends: Integers,
+    ends: Ints,
 ) -> None:
     count = filled = ends[0] = 0
     for place in places:

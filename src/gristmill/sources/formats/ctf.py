@@ -15,11 +15,11 @@ from gristmill.flow.rows import Origins, Rows
 from gristmill.flow.splits import GuessFailedError
 from gristmill.flow.types import ROLE
 from gristmill.native.arrow_buffers import read_only
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes, Ints, edges_of
 from gristmill.sources import lines
 from gristmill.sources.files import new_bytes, read_failure
 from gristmill.sources.formats import ctf_scan
-from gristmill.sources.formats.ctf_scan import DENSE, EMPTY, NO_ID, SPARSE, Integers, Scanned
+from gristmill.sources.formats.ctf_scan import DENSE, EMPTY, NO_ID, SPARSE, Scanned
 from gristmill.sources.records import Parser, RecordFormat
 from gristmill.sources.tables import TableFormat
 
@@ -113,22 +113,18 @@ class Ctf(TableFormat, RecordFormat):
     def typed(self, table: pa.Table, summary: pa.Schema) -> pa.Table:
         if not self.merge([summary, self.summarise(table)]).equals(summary, check_metadata=True):
             raise GuessFailedError
-        fields, columns = [], []
+        fields, columns, present = [], [], set(table.column_names)
         for field in summary:
             shape = Shape.of(field)
-            raw = table[field.name].combine_chunks() if field.name in table.column_names else None
+            raw = table[field.name].combine_chunks() if field.name in present else None
             columns.append(_finished(pa.nulls(len(table), pa.large_list(SAMPLE)) if raw is None else raw, shape))
             role = None if shape.kind == DENSE else {ROLE: b"sparse", SIZE: str(shape.size)}
             fields.append(pa.field(field.name, columns[-1].type, metadata=role))
         return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
 
-def _lengths(lists: pa.Array) -> Integers:
+def _lengths(lists: pa.Array) -> Ints:
     return np.asarray(lists.value_lengths().fill_null(0))
-
-
-def _offsets(lengths: Integers) -> Integers:
-    return np.concatenate([[0], lengths.cumsum()])
 
 
 def _shape_of(sequences: pa.Array) -> Shape:
@@ -149,7 +145,7 @@ def _finished(sequences: pa.Array, shape: Shape) -> pa.Array:
             flat.reshape(-1, shape.size)[np.arange(shape.size) < widths[:, np.newaxis]] = given
         samples = pa.FixedSizeListArray.from_arrays(flat, shape.size)
     if shape.is_sequence:
-        return pa.LargeListArray.from_arrays(_offsets(counts), samples)
+        return pa.LargeListArray.from_arrays(edges_of(counts), samples)
     return samples if counts.all() else samples.take(pa.array(counts.cumsum() - 1, mask=counts == 0))
 
 
@@ -171,7 +167,12 @@ class _CtfParser(Parser):
             int(line): PROBLEMS[scanned.line_kinds[line]]
             for line in np.flatnonzero(scanned.line_kinds > ctf_scan.BLANK)
         }
-        problems |= self._against_declarations(scanned, names)
+        by_stream = np.split(
+            scanned.sample_streams.argsort(kind="stable"),
+            np.bincount(scanned.sample_streams, minlength=len(names)).cumsum(),
+        )
+        streams = list(zip(names, by_stream, strict=False))
+        problems |= self._against_declarations(scanned, streams)
         sequences = self._sequence_of_each_line(scanned)
         # A sequence with a bad line is left out whole, since its steps would no longer line up.
         kept = ~np.isin(sequences, sequences[list(problems)])[scanned.sample_lines]
@@ -179,15 +180,15 @@ class _CtfParser(Parser):
         starts_row = kept & (np.diff(sample_sequences, prepend=-1) != 0)
         rows_of_samples, count = starts_row.cumsum() - 1, int(starts_row.sum())
         columns = {}
-        for stream, stream_name in enumerate(names):
-            if len(samples := np.flatnonzero(kept & (scanned.sample_streams == stream))):
-                offsets = _offsets(np.bincount(rows_of_samples[samples], minlength=count))
+        for stream_name, its_samples in streams:
+            if len(samples := its_samples[kept[its_samples]]):
+                offsets = edges_of(np.bincount(rows_of_samples[samples], minlength=count))
                 columns[stream_name] = pa.LargeListArray.from_arrays(offsets, _samples(scanned, samples))
         failures = [read_failure(name, problem, line + 1) for line, problem in sorted(problems.items())]
         origins = Origins.in_file(name, scanned.sample_lines[starts_row] + 1)
         return Rows(pa.table(columns), origins, failures=failures, span=len(sequences))
 
-    def _sequence_of_each_line(self, scanned: Scanned) -> Integers:
+    def _sequence_of_each_line(self, scanned: Scanned) -> Ints:
         ids = scanned.line_ids
         if not self._has_ids:
             return np.arange(len(ids))
@@ -196,12 +197,12 @@ class _CtfParser(Parser):
         begins[with_id] = np.diff(ids[with_id], prepend=NO_ID) != 0
         return begins.cumsum()
 
-    def _against_declarations(self, scanned: Scanned, names: list[str]) -> dict[int, str]:
+    def _against_declarations(self, scanned: Scanned, streams: list[tuple[str, Ints]]) -> dict[int, str]:
         problems = {}
-        for name in (name for name in names if folded(name) in self._declared):
+        for name, samples in (stream for stream in streams if folded(stream[0]) in self._declared):
             kind, size, _ = self._declared[folded(name)]
-            samples = np.flatnonzero((scanned.sample_streams == names.index(name)) & (scanned.sample_kinds != EMPTY))
-            reach = np.diff(scanned.sample_ends)[samples]
+            samples = samples[scanned.sample_kinds[samples] != EMPTY]
+            reach = scanned.sample_ends[samples + 1] - scanned.sample_ends[samples]
             if kind == SPARSE and len(samples):
                 spans = np.stack([scanned.sample_ends[samples], scanned.sample_ends[samples + 1]], axis=1)
                 reach = np.maximum.reduceat(scanned.indices, spans.reshape(-1))[::2] + 1
@@ -233,7 +234,7 @@ def _scanned(data: Bytes) -> tuple[Scanned, list[str]]:
     return out, [data[start:stop].tobytes().decode(errors="replace") for start, stop, _ in out.streams]
 
 
-def _samples(scanned: Scanned, samples: Integers) -> pa.Array:
+def _samples(scanned: Scanned, samples: Ints) -> pa.Array:
     """A dense sample has no indices."""
     starts = scanned.sample_ends[samples]
     lengths = scanned.sample_ends[samples + 1] - starts
@@ -242,7 +243,7 @@ def _samples(scanned: Scanned, samples: Integers) -> pa.Array:
         (scanned.indices, lengths * (scanned.sample_kinds[samples] == SPARSE)),
         (scanned.values, lengths),
     ):
-        offsets = _offsets(counts)
+        offsets = edges_of(counts)
         target = new_bytes(4 * int(offsets[-1])).view(np.int32)
         ctf_scan.gather(source.view(np.int32), starts, counts, offsets, target)
         parts.append(pa.LargeListArray.from_arrays(offsets, target.view(source.dtype)))

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gristmill.native.bytes import SPACE, Bytes, find_any, line_end, past_line_end, skip_blanks
+from gristmill.native.bytes import SPACE, find_any, line_end, past_line_end, skip_blanks
+from gristmill.native.indexing import Bytes, Ints
 from gristmill.native.jit import helper, inlined, kernel
-
-Integers = NDArray[np.int64]
 
 BAR, HASH, COLON, PLUS, MINUS, DOT, ZERO = b"|#:+-.0"
 NO_ID = -1
@@ -23,16 +22,16 @@ EMPTY, DENSE, SPARSE = range(3)
 
 
 class Scanned(NamedTuple):
-    line_ids: Integers
+    line_ids: Ints
     line_kinds: NDArray[np.int8]
     # A *sample* is one stream's values on one line.
-    sample_lines: Integers
+    sample_lines: Ints
     sample_streams: NDArray[np.int16]
     sample_kinds: NDArray[np.int8]
-    sample_ends: Integers  # Sample i has `values[sample_ends[i] : sample_ends[i + 1]]`.
+    sample_ends: Ints  # Sample i has `values[sample_ends[i] : sample_ends[i + 1]]`.
     values: NDArray[np.float32]
     indices: NDArray[np.int32]  # Beside the values of sparse samples.
-    streams: Integers  # For each: where its name starts and stops, and the last line that had it.
+    streams: Ints  # For each: where its name starts and stops, and the last line that had it.
 
 
 @kernel
@@ -65,6 +64,7 @@ def _samples(
 ) -> tuple[int, int, int]:
     if at < stop and data[at] != BAR:
         return NO_BAR, count, streams
+    stream = -1
     while at < stop:
         name = at = at + 1
         if at < stop and data[at] == HASH:
@@ -74,7 +74,7 @@ def _samples(
             at += 1
         if at == name:
             return NO_NAME, count, streams
-        stream = _stream_named(data, name, at, out.streams, streams)
+        stream = _stream_named(data, name, at, out.streams, streams, stream + 1)
         if stream == MOST_STREAMS:
             return TOO_MANY, count, streams
         if stream == streams:
@@ -91,9 +91,9 @@ def _samples(
 
 
 @inlined
-def _stream_named(data: Bytes, start: int, stop: int, known: Integers, count: int) -> int:
-    for stream in range(count):
-        same = 0
+def _stream_named(data: Bytes, start: int, stop: int, known: Ints, count: int, likely: int) -> int:
+    for tried in range(count):
+        stream, same = likely + tried - count * (likely + tried >= count), 0
         if known[stream, 1] - known[stream, 0] == stop - start:
             while same < stop - start and data[known[stream, 0] + same] == data[start + same]:
                 same += 1
@@ -165,9 +165,7 @@ def _real(data: Bytes, start: int, stop: int) -> tuple[float, int]:
 
 
 @kernel
-def gather(
-    source: NDArray[np.int32], starts: Integers, lengths: Integers, places: Integers, target: NDArray[np.int32]
-) -> None:
+def gather(source: NDArray[np.int32], starts: Ints, lengths: Ints, places: Ints, target: NDArray[np.int32]) -> None:
     for i in range(len(starts)):
         for offset in range(lengths[i]):
             target[np.uint64(places[i] + offset)] = source[np.uint64(starts[i] + offset)]

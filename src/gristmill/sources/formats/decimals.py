@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes
 from gristmill.native.jit import inlined
 from gristmill.native.vectors import BLOCK, high_product, highest_bit, in_range, load_word, lowest_bit
 

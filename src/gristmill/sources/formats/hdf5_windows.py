@@ -15,8 +15,8 @@ import numpy as np
 from gristmill.errors import GristmillError, import_extra
 from gristmill.flow.splits import SPLIT_BYTES
 from gristmill.native.chunks import Chunks, Inflater, Layout, cut_windows, find_inflater
-from gristmill.native.indexing import expand
-from gristmill.native.ranges import Integers, read_ranges
+from gristmill.native.indexing import Ints, expand
+from gristmill.native.ranges import read_ranges
 from gristmill.sources.files import new_bytes
 from gristmill.sources.formats.hdf5_arrays import DAMAGE, load_plugins, sources_of
 
@@ -40,14 +40,14 @@ def empty_windows(shape: tuple[int, ...], dtype: np.dtype[Any], count: int, leng
     return np.ndarray(shape, dtype, new_bytes(math.prod(shape) * dtype.itemsize).data)
 
 
-def read_contiguous(descriptor: int, address: int, starts: Integers, out: np.ndarray) -> np.ndarray:
+def read_contiguous(descriptor: int, address: int, starts: Ints, out: np.ndarray) -> np.ndarray:
     """Of an array whose rows follow one another from `address` on."""
     size = out[0].nbytes
     read_ranges(descriptor, address + starts * (size // out.shape[1]), np.full(len(out), size), _bytes_of(out))
     return out
 
 
-def read_sliced(array: Any, starts: Integers, out: np.ndarray, chunk_rows: int = 1) -> np.ndarray:
+def read_sliced(array: Any, starts: Ints, out: np.ndarray, chunk_rows: int = 1) -> np.ndarray:
     """Of anything that can be sliced. Windows that share a chunk are read in one slice, so it is decoded once."""
     length = out.shape[1]
     most_rows = chunk_rows * (1 + SPLIT_BYTES // (1 + chunk_rows * out[0, :1].nbytes))
@@ -61,7 +61,7 @@ def read_sliced(array: Any, starts: Integers, out: np.ndarray, chunk_rows: int =
     return out
 
 
-def read_windows(dataset: Any, starts: Integers, length: int) -> np.ndarray:
+def read_windows(dataset: Any, starts: Ints, length: int) -> np.ndarray:
     """Of an h5py dataset. `starts` are ascending, and there is at least one."""
     out = empty_windows(dataset.shape, dataset.dtype, len(starts), length)
     if not out.size:
@@ -108,9 +108,7 @@ def _descriptor_of(dataset: Any) -> int:
         raise _UnusualError from None
 
 
-def _read_chunked(
-    dataset: Any, descriptor: int, filters: tuple[int, ...], starts: Integers, out: np.ndarray
-) -> np.ndarray:
+def _read_chunked(dataset: Any, descriptor: int, filters: tuple[int, ...], starts: Ints, out: np.ndarray) -> np.ndarray:
     shape, chunk, length = dataset.shape, dataset.chunks, out.shape[1]
     row_bytes, inflater = math.prod(chunk[1:]) * out.itemsize, find_inflater()
     if filters not in OUR_FILTERS or (inflater is None if filters else chunk[0] * row_bytes > LARGEST_PLAIN_CHUNK):
@@ -138,16 +136,16 @@ def _read_chunked(
     return out
 
 
-def _chunks_under(starts: Integers, length: int, rows: int) -> Integers:
+def _chunks_under(starts: Ints, length: int, rows: int) -> Ints:
     stops = (starts + length - 1) // rows + 1
     firsts = np.maximum(starts // rows, np.concatenate([[0], stops[:-1]]))
     return expand(firsts, stops - firsts)
 
 
-_last_index: list[tuple[Any, Integers]] = []  # The splits of one file come one after another.
+_last_index: list[tuple[Any, Ints]] = []  # The splits of one file come one after another.
 
 
-def _index_of(dataset: Any, descriptor: int, wanted: int) -> Integers | None:
+def _index_of(dataset: Any, descriptor: int, wanted: int) -> Ints | None:
     """The filter mask, address and size of every chunk, by its place. None if that is not worth finding out."""
     status = os.fstat(descriptor)
     key = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, dataset.name
@@ -170,7 +168,7 @@ def _index_of(dataset: Any, descriptor: int, wanted: int) -> Integers | None:
     return index
 
 
-def _fetched_at_once(descriptor: int, numbers: Integers, facts: Integers) -> Iterator[Chunks]:
+def _fetched_at_once(descriptor: int, numbers: Ints, facts: Ints) -> Iterator[Chunks]:
     masks, addresses, sizes = facts.T.copy()
     if masks.any() or not sizes.all():  # A chunk that skipped a filter, or was never written.
         raise _UnusualError
@@ -181,7 +179,7 @@ def _fetched_at_once(descriptor: int, numbers: Integers, facts: Integers) -> Ite
         yield Chunks(numbers[group], sizes[group], packed)
 
 
-def _fetched_singly(dataset: Any, numbers: Integers, corner: tuple[int, ...]) -> Iterator[Chunks]:
+def _fetched_singly(dataset: Any, numbers: Ints, corner: tuple[int, ...]) -> Iterator[Chunks]:
     read, rows = dataset.id.read_direct_chunk, dataset.chunks[0]
     first, packed, sizes = 0, bytearray(), []
     for stop, number in enumerate(numbers.tolist(), 1):

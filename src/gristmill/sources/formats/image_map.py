@@ -14,7 +14,7 @@ from gristmill.errors import GristmillError
 from gristmill.flow import types
 from gristmill.flow.rows import Failure, Rows
 from gristmill.flow.steps import AnyStep, Call, Identity, Row, RowStep
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import Files
 from gristmill.sources.records import Parser, RecordFormat

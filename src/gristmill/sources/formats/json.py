@@ -12,7 +12,7 @@ from gristmill.errors import GristmillError
 from gristmill.flow import types
 from gristmill.flow.rows import Origins, Rows
 from gristmill.native.arrow_buffers import buffers_of, from_buffers, read_only
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import Blobs, new_bytes
 from gristmill.sources.formats import json_scan

@@ -19,7 +19,7 @@ from gristmill.flow import types
 from gristmill.flow.rows import Failure, Rows
 from gristmill.flow.values import Converter
 from gristmill.native.arrow_buffers import read_only
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes
 from gristmill.sources.formats import json_scan
 
 TEXT = pa.large_string()

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gristmill.native.bytes import CR, LF, SPACE, Bytes, append_bytes, find_any, line_end, past_line_end
+from gristmill.native.bytes import CR, LF, SPACE, append_bytes, find_any, line_end, past_line_end
+from gristmill.native.indexing import Bytes
 from gristmill.native.jit import helper, inlined, kernel
 
 QUOTE, BACKSLASH, COMMA, COLON, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b'"\\,:[]{}'

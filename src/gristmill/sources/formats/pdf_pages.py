@@ -16,6 +16,7 @@ from gristmill.flow.hashing import key_of
 from gristmill.flow.rows import Failure, Rows
 from gristmill.flow.splits import Split
 from gristmill.flow.steps import Call, Identity, Row, RowStep
+from gristmill.native.indexing import expand
 from gristmill.sources.formats.pdf_text import LOCK, Document, PdfError
 from gristmill.sources.kept_open import KeptOpen
 
@@ -50,7 +51,7 @@ class PageSplit(Split):
 def as_pages(files: Rows, counts: np.ndarray) -> Rows:
     """Each file's row once for each of its pages."""
     owners = np.arange(len(counts)).repeat(counts)
-    pages = np.arange(len(owners)) - (counts.cumsum() - counts)[owners] + 1
+    pages = expand(1, counts)
     rows = files.take(owners)
     for place, name in enumerate(rows.table.column_names):
         if folded(name) == "page":

@@ -9,7 +9,7 @@ import pyarrow as pa
 from gristmill.errors import GristmillError
 from gristmill.flow.rows import Rows
 from gristmill.native.arrow_buffers import buffers_of
-from gristmill.native.bytes import Bytes
+from gristmill.native.indexing import Bytes
 from gristmill.sources import lines
 from gristmill.sources.files import Blobs, Files
 from gristmill.sources.records import Parser, RecordFormat

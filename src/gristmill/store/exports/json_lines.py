@@ -12,8 +12,8 @@ from pyarrow import types
 from gristmill.errors import GristmillError
 from gristmill.flow.types import is_list, type_name
 from gristmill.native.arrow_buffers import buffers_of, from_buffers
-from gristmill.native.bytes import Bytes, append_bytes
-from gristmill.native.indexing import Ints
+from gristmill.native.bytes import append_bytes
+from gristmill.native.indexing import Bytes, Ints
 from gristmill.native.jit import inlined, kernel
 from gristmill.native.vectors import BLOCK, in_range, lowest_bit
 from gristmill.store.exports.job import Job, Piece

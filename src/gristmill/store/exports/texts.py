@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gristmill.native.arrow_buffers import buffers_of, from_buffers, read_only
-from gristmill.native.bytes import Bytes
-from gristmill.native.indexing import Array, Ints, edges_of
+from gristmill.native.indexing import Array, Bytes, Ints, edges_of
 from gristmill.native.jit import kernel
 from gristmill.native.vectors import load_word, store_word
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gristmill.errors import GristmillError
+from gristmill.native.indexing import edges_of
 from gristmill.tokenizer.call import Call, torch
 from gristmill.tokenizer.cuda.device import Gpu, open_gpu, too_big
 from gristmill.tokenizer.cuda.kernels import fill_lane
@@ -59,7 +60,7 @@ class _CudaCall(Call):
             Reading(gpu, side.texts.spans, plan.limit, id_type(self.encoder.facts.size)) for side in self.sides
         ]
         reader_of(gpu).read(self.encoder.engine.tables, readings, plan.limit, plan.finds_longer)
-        offsets = [np.append(0, np.cumsum(reading.counts)) for reading in readings]
+        offsets = [edges_of(reading.counts) for reading in readings]
         whole = np.zeros(self.sides[0].size, np.bool_)
         layout = lay_out([RaggedIds(NO_TEXTS.values, bounds, whole) for bounds in offsets], plan.rule)
         for side, (reading, bounds) in enumerate(zip(readings, offsets, strict=True)):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gristmill.native.indexing import edges_of
 from gristmill.native.strings import LENGTH, Spans, slice_spans
 from gristmill.tokenizer.added import FIRST, SET
 from gristmill.tokenizer.arrays import Integers
@@ -34,7 +35,7 @@ class Reading:
     def __init__(self, gpu: Gpu, spans: Spans, limit: int, dtype: Any) -> None:
         self.spans = spans
         self.positions, self.counts = np.zeros(len(spans), np.int64), np.zeros(len(spans), np.int64)
-        self.starts = np.append(0, np.cumsum(np.minimum(most_bytes(spans), limit)))
+        self.starts = edges_of(np.minimum(most_bytes(spans), limit))
         self.store = Store(gpu.empty(int(self.starts[-1]), dtype), gpu.upload(self.starts), gpu.upload(self.counts))
 
     def has_more(self, rows: Integers) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gristmill.errors import GristmillError
+from gristmill.native.indexing import edges_of
 from gristmill.native.jit import kernel
 from gristmill.native.strings import COPY_SLACK, ENCODING, LENGTH, Spans, slice_spans
 from gristmill.native.threads import parallel_map, thread_count
@@ -107,7 +108,7 @@ class Slot:
 
     def _stage(self, spans: Spans) -> tuple[list[Bytes], Integers]:
         """As UTF-8, whose size is not known beforehand: a region for each thread, and the size of each piece."""
-        ends = np.append(0, np.cumsum(most_bytes(spans)))
+        ends = edges_of(most_bytes(spans))
         tasks = min(int(ends[-1]) // TASK_BYTES + 1, thread_count())
         firsts = np.unique([*np.searchsorted(ends, np.arange(tasks) * ends[-1] // tasks), len(spans)])
         text, sizes = self._text.at_least(int(ends[-1]) + tasks * COPY_SLACK), np.empty(len(spans), np.int64)

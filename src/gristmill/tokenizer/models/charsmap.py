@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gristmill.native.jit import helper, inlined
+from gristmill.native.strings import REPLACEMENT
 from gristmill.tokenizer.arrays import Bytes, Integers, uint64
 from gristmill.tokenizer.model import NotCovered
 from gristmill.tokenizer.models.graphemes import CR, KIND, PREPEND, end_of_cluster, probe_graphemes
 from gristmill.tokenizer.probing import points_of, remembered
 from gristmill.tokenizer.rewriting import FLAGGED, make_rewriter
 from gristmill.tokenizer.trie import NONE, ROOT, build_trie, child, value_at
-from gristmill.tokenizer.utf8 import POINT_COUNT, REPLACEMENT, read_point
+from gristmill.tokenizer.utf8 import POINT_COUNT, read_point
 
 LONGEST_KEY = 5
 HANGUL = np.r_[0x1100:0x1200, 0xA960:0xA980, 0xAC00:0xD800]

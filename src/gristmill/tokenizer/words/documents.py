@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gristmill.errors import GristmillError
+from gristmill.native.indexing import edges_of
 from gristmill.native.strings import ADDRESS
 from gristmill.native.threads import parallel_map
 from gristmill.tokenizer.arrays import Ids, Integers
@@ -41,8 +42,7 @@ def as_documents(data: Any, split: str | None, lowercase: bool) -> Documents:
         return as_documents(data.tolist(), split, lowercase)
     if (column := _arrow_lists(data)) is not None:
         flat = column.combine_chunks()
-        offsets = np.concatenate([[0], flat.value_lengths().fill_null(0).to_numpy().cumsum(dtype=np.int64)])
-        return _listed(flat.flatten(), offsets, lowercase)
+        return _listed(flat.flatten(), edges_of(flat.value_lengths().fill_null(0).to_numpy()), lowercase)
     texts = as_texts(data)
     if split is None and texts.spans.any():
         raise GristmillError("gm.Words(split=None) takes lists of words, but these are texts. Leave split= out.")
@@ -101,6 +101,5 @@ def number_documents(table: WordTable, documents: Documents, *, learn: bool) -> 
     for (first_row, _, last_row, _), part in zip(tasks, parts, strict=True):
         offsets[first_row + 1 : last_row + 1] += done
         done += len(part)
-    return parts[0] if len(parts) == 1 else np.concatenate(
-        parts
-    ), offsets if documents.lists is None else documents.lists
+    numbers = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return numbers, offsets if documents.lists is None else documents.lists

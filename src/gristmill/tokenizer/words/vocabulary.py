@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gristmill.native.arrow_buffers import read_only
+from gristmill.native.indexing import expand
 from gristmill.native.jit import kernel
 from gristmill.tokenizer.arrays import Ids, Integers, uint64
 from gristmill.tokenizer.ragged import RaggedIds, id_type
@@ -61,12 +63,11 @@ class Vocabulary:
             step = room - overlap
             windows = 1 + np.maximum(stops - starts - room + step - 1, 0) // step
             documents = np.arange(len(starts)).repeat(windows)
-            starts = starts[documents] + step * (np.arange(len(documents)) - (windows.cumsum() - windows)[documents])
+            starts = starts[documents] + step * expand(0, windows)
             truncated, stops = truncated[documents], np.minimum(stops[documents], starts + room)
         values = np.empty((stops - starts).sum() + len(starts), id_type(len(self.words)))
-        offsets, numbers = np.zeros(len(starts) + 1, np.int64), numbers.view()
-        numbers.flags.writeable = False  # So that mapped numbers run the same machine code.
-        _renumber(numbers, starts, stops, ids, NO_ID if start_id is None else start_id, values, offsets)
+        offsets = np.zeros(len(starts) + 1, np.int64)
+        _renumber(read_only(numbers), starts, stops, ids, NO_ID if start_id is None else start_id, values, offsets)
         return RaggedIds(values[: offsets[-1]], offsets, truncated), documents
 
 
