@@ -193,3 +193,15 @@ gm.from_data(["a"]).map(shout).build()[0]"""
         kernel.execute_interactive(cell, output_hook=lambda message: shown.append(str(message["content"])))
     assert any("<progress" in text for text in shown)
     assert any("'text': 'A'" in text for text in shown)
+
+
+def test_filters_leave_rows_as_they_were_and_name_the_one_that_failed():
+    def small(row):
+        return 10 // (row["n"] - 4) < 0
+
+    source = gm.from_data({"n": np.arange(8, dtype=np.int8), "ids": [np.arange(n, dtype=np.uint8) for n in range(8)]})
+    whole = source.build(quiet=True).to_arrow()
+    ds = source.filter(lambda row: row["n"] != 2).filter(small).build(on_error="skip", workers=0, quiet=True)
+    assert ds.to_arrow().equals(whole.take([0, 1, 3]), check_metadata=True)
+    assert [(each["record"], each["step"]) for each in ds.failures.to_pylist()] == [(4, "filter(small)")]
+    assert [ds.origin(row).record for row in range(3)] == [0, 1, 3]

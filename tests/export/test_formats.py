@@ -73,7 +73,7 @@ def test_cntk_text_has_the_documented_form(tmp_path):
     flowers = store({"sepal size": nest(np.array([[1.5, 2], [3, 1e-7]])), "label": ["b", "a"], "ok": [None, True]})
     assert flowers.export(tmp_path / "a.ctf").read_text().splitlines() == [
         "|sepal_size 1.5 2 |label 1:1",
-        "|sepal_size 3 1e-7 |label 0:1 |ok 1",
+        "|sepal_size 3 1e-07 |label 0:1 |ok 1",
     ]
     tokens = store({"label": [5, -6], "input_ids": [[7, 8], []]}, cuts=[1])
     assert tokens.export(tmp_path / "b.ctf").read_text().splitlines() == [

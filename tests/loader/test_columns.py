@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import gristmill as gm
 from gristmill import GristmillError
 from gristmill.flow.types import nest
+from gristmill.loader import collating, stacking
 from tests.loader.stored import documents, numbered, sparse_table, store
 
 
@@ -198,3 +199,22 @@ def test_a_dict_names_the_parts_and_their_masks():
 def test_bad_options_are_refused_at_once(options, message):
     with pytest.raises(GristmillError, match=message):
         numbered(3).batches(**{"batch_size": 2, **options})
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 1 << 20])
+def test_stack_takes_every_type_of_number_from_any_chunk(monkeypatch, kept_bytes):
+    monkeypatch.setattr(stacking, "MOST_KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr(collating, "BYTES_KEPT_AT_ONCE", 5000)
+    draws = np.random.default_rng(0)
+    kinds = ["bool", "int8", "uint8", "int64", "uint64", "float16", "float32", *["float64"] * 20, "int16"]
+    values = [draws.integers(-99, 99, 300).astype(kind) for kind in kinds]
+    absent = draws.random((len(kinds), 300)) < np.linspace(0, 0.2, 300) * (np.arange(300) > 100)
+    table = {f"c{i}": pa.array(column, mask=absent[i]) for i, column in enumerate(values)}
+    ds, pairs = store({**table, "pair": nest(np.arange(600).reshape(-1, 2))}, [50, 51, 203], 37), np.arange(600)
+    wanted = np.where(absent, -0.5, [column.astype(np.float32) for column in values]).T
+    wanted = np.hstack([wanted[:, :3], pairs.reshape(-1, 2), wanted[:, 3:]])
+    names = [*list(table)[:3], "pair", *list(table)[3:]]
+    for features, rows in ds.batches(32, columns=(gm.stack(*names, missing=-0.5), gm.row_index)):
+        assert features.dtype == np.float32 and np.array_equal(features, wanted[rows])
+    with pytest.raises(GristmillError, match=r"missing value in the column 'c[23]'"):
+        list(ds.batches(32, columns=gm.stack("c2", "c3")))

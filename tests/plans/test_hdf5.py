@@ -8,7 +8,7 @@ import pytest
 import gristmill as gm
 from gristmill.sources import cutting
 from gristmill.sources.formats import hdf5
-from tests.plans.signals import built, signal, write, write_signals
+from tests.plans.signals import SPAN, built, signal, write, write_signals
 
 
 def test_datasets_are_columns_and_rows_lie_along_the_first_axis(tmp_path):
@@ -75,3 +75,48 @@ def test_text_in_another_encoding_is_named_and_can_be_read(tmp_path):
     with pytest.raises(gm.GristmillError, match="encoding="):
         built(gm.read(path))
     assert gm.read(path, encoding="cp1252").head() == [{"name": "café"}]
+
+
+def link_to(path, target, kind):
+    with h5py.File(path, "w") as file:
+        if kind == "link":
+            file["signal"] = h5py.ExternalLink(target, "signal")
+        else:
+            layout = h5py.VirtualLayout((50,), np.float32)
+            layout[:] = h5py.VirtualSource(target, "signal", (50,))
+            file.create_virtual_dataset("signal", layout)
+
+
+@pytest.mark.parametrize("kind", ["link", "virtual"])
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        lambda path: gm.read(path),
+        lambda path: gm.read([path]).filter(bool),
+        lambda path: gm.plan([path], 3).windows("signal", 10),
+        lambda path: gm.plan([path], 3).extract(lambda file, rng: {"signal": file["signal"][:10]}),
+    ],
+)
+def test_a_change_to_a_file_that_is_only_linked_to_gives_new_rows(tmp_path, kind, pipeline):
+    write(tmp_path / "parts" / "real.h5", signal=signal(1, 50))
+    link_to(tmp_path / "front.h5", "parts/real.h5", kind)
+
+    def build():
+        return built(pipeline(tmp_path / "front.h5"), tmp_path / "out", workers=0)
+
+    first = build()
+    assert {np.min(row["signal"]) // SPAN for row in first} == {1}
+    made_at = [path.stat().st_ino for path in sorted((tmp_path / "out" / "shards").iterdir())]
+    build()
+    assert made_at == [path.stat().st_ino for path in sorted((tmp_path / "out" / "shards").iterdir())]
+    write(tmp_path / "parts" / "real.h5", signal=signal(2, 50), other=[1])
+    assert {np.min(row["signal"]) // SPAN for row in build()} == {2}
+
+
+def test_a_small_file_that_stands_for_a_big_one_is_cut_into_splits(tmp_path, monkeypatch):
+    monkeypatch.setattr(hdf5, "SPLIT_BYTES", 100)
+    write(tmp_path / "real.h5", signal=signal(0, 50))
+    link_to(tmp_path / "front.h5", "real.h5", "virtual")
+    ds = built(gm.read(tmp_path / "front.h5"))
+    assert ds.to_arrow()["signal"].to_pylist() == list(range(50))
+    assert len(ds._view.manifest.shards) > 1

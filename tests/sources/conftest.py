@@ -4,7 +4,8 @@ from importlib import import_module
 import pytest
 
 SMALL = {"SPLIT_BYTES": 2048, "WINDOW_BYTES": 256, "MEAN_RUN_COST": 4096, "MOST_RUN_COST": 8192}
-SMALL |= {"LARGEST_GROUP_READ_WHOLE": 8192}
+SMALL |= {"LARGEST_GROUP_READ_WHOLE": 8192, "COLUMN_BYTES": 1}
+READERS = "gristmill.sources.", "gristmill.flow.splits"
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +20,7 @@ def shrink(monkeypatch):
         import_module(f"gristmill.sources.{name}")
 
     def set_sizes(**sizes):
-        for module in [module for name, module in sys.modules.items() if name.startswith("gristmill.sources.")]:
+        for module in [module for name, module in sys.modules.items() if name.startswith(READERS)]:
             for name in sizes.keys() & vars(module).keys():
                 monkeypatch.setattr(module, name, sizes[name])
 

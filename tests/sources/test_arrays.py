@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gristmill as gm
-from tests.sources.reading import built, columns, origins, refusal, same, shard_count, write
+from tests.sources.reading import built, columns, failed, origins, refusal, same, shard_count, write
 
 TABLE = pa.table(
     {
@@ -117,3 +117,20 @@ def test_a_built_dataset_is_a_source_and_keeps_its_origins():
     assert "does not apply to a built dataset" in refusal("first", unit="line")
     with pytest.raises(gm.GristmillError, match="both the source and the output"):
         gm.read("first").build("first")
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "npy"])
+def test_small_files_keep_their_origins_when_their_neighbours_differ_or_fail(suffix):
+    Path("in").mkdir()
+    for number, values in enumerate([[1, 2], [3], np.array([], int), [4.5], None, [6, 7], [8]]):
+        if values is None:
+            write(f"in/{number}.{suffix}", "Not what its name says.")
+        elif suffix == "npy":
+            np.save(f"in/{number}", values)
+        else:
+            pq.write_table(pa.table({"data": values}), f"in/{number}.parquet")
+    ds = built("in", on_error="skip")
+    same(ds.to_arrow()["data"].to_pylist(), [1.0, 2.0, 3.0, 4.5, 6.0, 7.0, 8.0])
+    assert origins(ds) == [f"{file}.{suffix}:{row}" for file, row in ("01", "02", "11", "31", "51", "52", "61")]
+    assert failed(ds) == [(f"4.{suffix}", None)]
+    assert ds.counts["files_without_rows"] == 1

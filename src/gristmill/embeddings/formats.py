@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gristmill.errors import GristmillError
+from gristmill.native.float_texts import joined_floats
 from gristmill.store.files import replacing
 
 COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
@@ -56,9 +57,8 @@ def write(path: Path, words: list[str], vectors: Any, binary: bool | None) -> No
 
 def _decimals(block: Any) -> list[bytes]:
     """The shortest that give the same float32."""
-    cells = pa.array(block.reshape(-1)).cast(pa.string())
-    rows = pa.ListArray.from_arrays(np.arange(0, block.size + 1, block.shape[1]), cells)
-    return list(pc.binary_join(rows, " ").cast(pa.binary()).to_pylist())
+    rows = joined_floats(block.reshape(-1), np.arange(0, block.size + 1, block.shape[1]), " ")
+    return list(rows.view(pa.large_binary()).to_pylist())
 
 
 def read(path: Path, binary: bool | None) -> tuple[list[str], Any]:

@@ -43,7 +43,7 @@ class SlowWork:
         `marker[0]` is kept at the unit under way, for whoever has to find out why this process died.
         """
         run = _Run(self)
-        collector, work, clock = run.collector, run.work, time.monotonic
+        collector, work, clock = run.collector, run.way_to_work(), time.monotonic
         for done, (unit, given) in enumerate(self._inputs(units), 1):
             marker[0] = run.unit = unit
             try:
@@ -98,15 +98,17 @@ class _Run:
         self._work = work
         self._steps: list[Any] = stage.steps
         self.collector = Collector(stage.label, schema, stage.root, stage.work, work.capacity)
-        self.work: Callable[[Any], None] = self._expand_row
-        if isinstance(self._steps[0], BatchStep):
-            self.work = self._transform_group
-        elif all(isinstance(step, RowStep) and step.only_filters for step in stage.steps):
+        if all(isinstance(step, RowStep) and step.only_filters for step in stage.steps):
             self.collector = self._selection = Selection(stage.label, work.rows.table)
-            self.work = self._filter_row
         self._path_columns = [field.name for field in schema if types.has_role(field, types.PATH)]
         self._depth = 0
         self._draws = -1, 0  # A unit, and how many generators it has had.
+
+    def way_to_work(self) -> Callable[[Any], None]:
+        """Not kept in an attribute: that would be a cycle, and files stay open for as long as this object lasts."""
+        if isinstance(self._steps[0], BatchStep):
+            return self._transform_group
+        return self._filter_row if isinstance(self.collector, Selection) else self._expand_row
 
     def rng(self, seed: int) -> np.random.Generator:
         assert self._work.seeds is not None

@@ -25,6 +25,7 @@ from gristmill.tokenizer.texts import as_texts
 from gristmill.tokenizer.twin import SETTINGS, definition_of, loaded_base, twin_of
 
 # Private, but the pipelines of `transformers` use them.
+SHORT_TEXT = 64  # Characters. The library is through with fewer before a call of ours has begun.
 ONLY_IDS = {"return_attention_mask": False, "return_token_type_ids": False}
 BORROWED = ("_tokenizer", "_convert_id_to_token")
 
@@ -237,11 +238,11 @@ class Tokenizer:
         return self(text, text_pair, **options | ONLY_IDS)[IDS]
 
     def tokenize(self, text: Any, pair: Any = None, add_special_tokens: bool = False, **options: Any) -> list[str]:
-        if isinstance(text, str) and pair is None and not options:
+        if isinstance(text, str) and len(text) < SHORT_TEXT and pair is None and not options:
             with self._encoder.library() as library, contextlib.suppress(TypeError):  # For a lone surrogate.
                 library.no_truncation()
                 return list(library.encode(text, add_special_tokens=add_special_tokens).tokens)
-        return self(text, pair, add_special_tokens=add_special_tokens, **options).tokens()
+        return self(text, pair, add_special_tokens=add_special_tokens, **options | ONLY_IDS).tokens()
 
     def decode(
         self, token_ids: Any, skip_special_tokens: bool = False, clean_up_tokenization_spaces: bool | None = None

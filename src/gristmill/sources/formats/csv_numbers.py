@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gristmill.native import decimals
 from gristmill.native.arrow_buffers import buffers_of
 from gristmill.native.bytes import SPACE, TAB, append_bytes, skip_blanks
 from gristmill.native.indexing import Array, Bytes, Ints
 from gristmill.native.jit import helper, inlined, kernel
 from gristmill.sources.files import new_bytes
-from gristmill.sources.formats import decimals
 
 # A column's *fit* has a bit for each reading that suits every one of its values.
 EMPTY, BOOLEAN = 1, 2

@@ -79,7 +79,7 @@ class Hdf5(ArrayFormat):
         try:
             with contextlib.ExitStack() as stack:
                 source = file.local_path or stack.enter_context(file.open(seekable=True))
-                datasets = hdf5_arrays.datasets_in(stack.enter_context(hdf5_arrays.open_file(source, rdcc_nbytes=0)))
+                datasets = hdf5_arrays.datasets_in(stack.enter_context(hdf5_arrays.opened_root(source)))
                 homes = {
                     column: name
                     for name, dataset in datasets.items()
@@ -109,6 +109,9 @@ class Hdf5(ArrayFormat):
 
 
 def _whole(dataset: Any) -> np.ndarray:
+    if dataset.shape and dataset.id.get_offset() is not None:  # It lies in one piece, in this file.
+        whole: np.ndarray = dataset[()]
+        return whole
     if dataset.shape:
         return read_windows(dataset, np.array([0]), len(dataset))[0, ...]
     array = np.empty(1, dataset.dtype)

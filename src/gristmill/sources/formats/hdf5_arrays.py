@@ -32,19 +32,22 @@ def open_file(source: Any, kind: Any = None, **options: Any) -> Any:
 
 
 @contextlib.contextmanager
-def opened_datasets(path: str, names: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """Without an `h5py.File` if all is well: making and closing one takes as long as reading 100 windows."""
+def opened_root(source: Any) -> Iterator[Any]:
+    """Of a path or a stream. Without an `h5py.File` if all is well: making one takes as long as reading 100 windows."""
     h5py = import_extra("h5py", "hdf5")
     with contextlib.ExitStack() as stack:
         try:
-            file = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, _access_without_cache())
-            datasets = {name: h5py.Dataset(h5py.h5d.open(file, name.encode()), readonly=True) for name in names}
-            if any(dataset.shape is None for dataset in datasets.values()):
-                raise KeyError
+            file = h5py.h5f.open(os.fsencode(source), h5py.h5f.ACC_RDONLY, _access_without_cache())
+            root = h5py.Group(h5py.h5g.open(file, b"/"))
         except DAMAGE:
-            file = stack.enter_context(open_file(path, rdcc_nbytes=0))
-            datasets = {name: find_dataset(file, name) for name in names}
-        yield datasets  # The file closes with the last reference to them.
+            root = stack.enter_context(open_file(source, rdcc_nbytes=0))
+        yield root  # The file closes with the last reference to anything in it.
+
+
+@contextlib.contextmanager
+def opened_datasets(path: str, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    with opened_root(path) as root:
+        yield {name: find_dataset(root, name) for name in names}
 
 
 @functools.cache
@@ -67,8 +70,18 @@ def datasets_in(file: Any) -> dict[str, Any]:
     """By name, as `group/name`."""
     names: list[str] = []
     file.visit_links(names.append)
-    found = {name: file.get(name) for name in names}
-    return {name: item for name, item in found.items() if getattr(item, "shape", None) is not None}
+    return {name: dataset for name in names if (dataset := _dataset_named(file, name)) is not None}
+
+
+def _dataset_named(file: Any, name: str | bytes) -> Any:
+    """None unless it is a dataset with a shape. `file[name]` would make an `h5py.File`."""
+    h5py = import_extra("h5py")
+    try:
+        found = h5py.h5o.open(file.id, name if isinstance(name, bytes) else name.encode())
+    except KeyError:
+        return None
+    dataset = h5py.Dataset(found, readonly=True) if isinstance(found, h5py.h5d.DatasetID) else None
+    return None if getattr(dataset, "shape", None) is None else dataset
 
 
 def other_files(objects: Iterable[Any], path: str) -> frozenset[str]:
@@ -95,8 +108,7 @@ def sources_of(dataset: Any) -> dict[str, tuple[str, ...]]:
 
 
 def find_dataset(file: Any, name: str) -> Any:
-    dataset = file.get(name)
-    if getattr(dataset, "shape", None) is None:
+    if (dataset := _dataset_named(file, name)) is None:
         shapes = {name: dataset.shape for name, dataset in datasets_in(file).items()}
         raise GristmillError(f"It has no dataset {name!r}. Its datasets are: {listed(shapes)}.")
     return dataset

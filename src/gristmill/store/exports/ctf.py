@@ -11,6 +11,7 @@ from pyarrow import types
 from gristmill.errors import GristmillError
 from gristmill.flow.arrays import SPARSE, first_missing
 from gristmill.flow.types import check_distinct, has_role, is_number, type_name
+from gristmill.native.float_texts import joined_floats
 from gristmill.native.indexing import Ints, edges_of, expand
 from gristmill.store.exports.job import Job, Piece
 from gristmill.store.exports.texts import TEXT, bytes_of, joined, joined_integers, joined_lists, offsets_of
@@ -84,8 +85,8 @@ class _Stream:
             samples, offsets = column.drop_null(), edges_of(column.is_valid().to_numpy(zero_copy_only=False))
         bad = first_missing(samples)
         texts = self._spell(samples) if bad is None else None
-        if bad is None and b"n" in bytes(bytes_of(texts)):  # As in nan and inf.
-            bad = pc.match_substring(texts, "n").index(True).as_py()
+        if bad is None and any(map(bytes(bytes_of(texts)).__contains__, b"nN")):  # As in NaN and Infinity.
+            bad = pc.match_substring(texts, "n", ignore_case=True).index(True).as_py()
         if bad is not None:
             row = piece.first + int(offsets.searchsorted(bad, "right")) - 1
             problem = f"has a missing or infinite number in the column {self._column!r}, which CNTK text cannot hold"
@@ -106,7 +107,7 @@ def _one_hot(samples: pa.Array) -> pa.Array:
 
 def _sparse(samples: pa.Array) -> pa.Array:
     indices, values = samples.field("indices"), samples.field("values")
-    pairs = joined(indices.flatten().cast(TEXT), ":", values.flatten().cast(TEXT))
+    pairs = joined(indices.flatten().cast(TEXT), ":", _dense(values.flatten()))
     return joined_lists(pairs, offsets_of(indices), " ")
 
 
@@ -116,5 +117,5 @@ def _dense(samples: pa.Array) -> pa.Array:
         values, size = values.flatten(), size * values.type.list_size
     offsets = np.arange(len(samples) + 1) * size
     if types.is_floating(values.type):
-        return joined_lists(values.cast(TEXT), offsets, " ")
+        return joined_floats(values.to_numpy(), offsets, " ")
     return joined_integers(values.cast(pa.uint8()) if types.is_boolean(values.type) else values, offsets, " ")

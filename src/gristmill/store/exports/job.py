@@ -13,7 +13,7 @@ from gristmill.store.shard import DamagedShardError, is_intact
 from gristmill.store.view import View
 
 PIECE_BYTES = 1 << 20  # As text it is several times this, and should stay in the processor's cache.
-LEAST_PIECE_ROWS = 1024  # Of a table of many narrow columns, each of which costs several calls.
+LEAST_PIECE_ROWS = 256  # Of a table of many narrow columns, each of which costs several calls.
 MOST_THREADS = 8
 
 

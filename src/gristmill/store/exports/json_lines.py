@@ -2,6 +2,7 @@
 
 import base64
 import json
+from itertools import groupby
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -10,9 +11,10 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from gristmill.errors import GristmillError
-from gristmill.flow.types import is_list, type_name
+from gristmill.flow.types import is_list, is_number, type_name
 from gristmill.native.arrow_buffers import buffers_of, from_buffers
 from gristmill.native.bytes import append_bytes
+from gristmill.native.float_texts import joined_floats
 from gristmill.native.indexing import Bytes, Ints
 from gristmill.native.jit import inlined, kernel
 from gristmill.native.vectors import BLOCK, in_range, lowest_bit
@@ -26,7 +28,6 @@ ESCAPES = np.array(
     [[*(text := json.dumps(chr(code))[1:-1].encode()).ljust(LONGEST_ESCAPE), len(text)] for code in range(128)],
     np.uint8,
 )
-NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}  # As Python's `json` writes and reads them.
 
 
 def write(job: Job, file: BinaryIO) -> None:
@@ -37,10 +38,28 @@ def write(job: Job, file: BinaryIO) -> None:
 
 
 def _objects(names: list[str], columns: list[pa.Array], end: str) -> pa.Array:
-    parts: list[pa.Array | str] = []
-    for name, column in zip(names, columns, strict=True):
-        parts += [("," if parts else "{") + json.dumps(name, ensure_ascii=False) + ":", _json(column)]
-    return joined(*parts, end)
+    keys = [("," if place else "{") + json.dumps(name, ensure_ascii=False) + ":" for place, name in enumerate(names)]
+    texts = []
+    for kind, neighbours in groupby(columns, lambda column: column.type):
+        alike = list(neighbours)
+        texts += map(_json, [pa.concat_arrays(alike)] if is_number(kind) else alike)  # One call for many short ones.
+    key_data, key_offsets = buffers_of(pa.array([*keys, end], TEXT))
+    data, offsets = buffers_of(pa.concat_arrays(texts) if len(texts) > 1 else texts[0])
+    rows = len(columns[0])
+    out, ends = np.empty(offsets[-1] - offsets[0] + rows * key_offsets[-1], np.uint8), np.zeros(rows + 1, np.int64)
+    _interleave(key_data, key_offsets, data, offsets, out, ends)
+    return from_buffers(TEXT, ends, out)
+
+
+@kernel
+def _interleave(keys: Bytes, key_offsets: Ints, data: Bytes, offsets: Ints, out: Bytes, ends: Ints) -> None:
+    """`data` has the values column after column, and `keys` what stands before each column and after the last."""
+    at, rows, columns = 0, len(ends) - 1, len(key_offsets) - 2
+    for row in range(rows):
+        for column in range(columns):
+            at = append_bytes(out, at, keys, key_offsets[column], key_offsets[column + 1])
+            at = append_bytes(out, at, data, offsets[column * rows + row], offsets[column * rows + row + 1])
+        ends[row + 1] = at = append_bytes(out, at, keys, key_offsets[columns], key_offsets[columns + 1])
 
 
 def _json(values: pa.Array) -> pa.Array:
@@ -55,13 +74,15 @@ def _unless_null(values: pa.Array) -> pa.Array:
     if types.is_integer(kind) or types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind):
         return values.cast(TEXT)
     if types.is_floating(kind):
-        return _floats(values.cast(pa.float32()) if types.is_float16(kind) else values)
+        return _floats(values, np.arange(len(values) + 1))
     if types.is_map(kind):
         return _unless_null(values.cast(pa.large_list(pa.struct([kind.key_field, kind.item_field]))))
     if is_list(kind):
         items, offsets = values.flatten(), offsets_of(values)
         if types.is_integer(items.type) and not items.null_count:
             return joined("[", joined_integers(items, offsets, ","), "]")
+        if types.is_floating(items.type) and not items.null_count:
+            return joined("[", _floats(items, offsets), "]")
         return joined("[", joined_lists(_json(items), offsets, ","), "]")
     if types.is_struct(kind):
         return _objects(kind.names, values.flatten(), "}") if kind.names else pa.array(["{}"] * len(values), TEXT)
@@ -76,14 +97,9 @@ def _unless_null(values: pa.Array) -> pa.Array:
     return _quoted(pc.replace_substring(texts, " ", "T") if types.is_timestamp(kind) else texts)
 
 
-def _floats(values: pa.Array) -> pa.Array:
-    """The fewest digits that give the number back. A whole one keeps its point, so that it is read as a float."""
-    texts, numbers = values.cast(TEXT), values.to_numpy(zero_copy_only=False)
-    if (numbers == np.trunc(numbers)).any():
-        texts = pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-")), joined(texts, ".0"), texts)
-    for ours, theirs in NOT_FINITE.items() if not np.isfinite(numbers).all() else ():
-        texts = pc.if_else(pc.equal(texts, ours), pa.scalar(theirs, TEXT), texts)
-    return texts
+def _floats(values: pa.Array, offsets: Ints) -> pa.Array:
+    """A whole one keeps its point, so that it is read as a float."""
+    return joined_floats(values.to_numpy(zero_copy_only=False), offsets, ",", keep_point=True)
 
 
 def _quoted(texts: pa.Array) -> pa.Array:

@@ -1,13 +1,13 @@
 """The usual spellings of a number, such as -12.5 or 1.25e-07, read eight digits at a time and rounded exactly."""
 
 # mypy: disable-error-code="no-any-return"
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from gristmill.native.indexing import Bytes
 from gristmill.native.jit import inlined
+from gristmill.native.tens import MOST_POWER, TEN_HIGHS, TEN_TWOS, TENS
 from gristmill.native.vectors import BLOCK, high_product, highest_bit, in_range, load_word, lowest_bit
 
 uint64: Any = np.uint64
@@ -18,20 +18,8 @@ MOST_WHOLE_DIGITS = 15  # A float64 holds them all.
 MOST_DIGITS = 19  # A uint64 holds them all.
 LONGEST = 40
 FLOAT_DIGITS = 17  # Programs print a float64 with up to this many; with an exponent, a few more.
-TENS = 10 ** np.arange(MOST_DIGITS + 1, dtype=np.uint64)
 FEW_PLACES = 12
-MOST_POWER = 99 + LONGEST
 MANTISSA_BITS, EXPONENT_BIAS = 52, 1023
-
-
-def _scaled_ten(power: int) -> tuple[int, int]:
-    """The first 64 bits of 10 ** power, and the power of two of their last."""
-    two = (10**power).bit_length() - 64 if power >= 0 else -(10**-power).bit_length() - 63
-    return int(Fraction(10) ** power / Fraction(2) ** two), two
-
-
-_bits, _twos = zip(*map(_scaled_ten, range(-MOST_POWER, MOST_POWER + 1)), strict=True)
-TEN_BITS, TEN_TWOS = np.array(_bits, np.uint64), np.array(_twos, np.int64)
 
 
 @inlined
@@ -101,13 +89,13 @@ def nearest_float(digits: Any, power: int) -> float:
     if not digits:
         return 0.0
     shift, ten = 63 - highest_bit(digits), uint64(power + MOST_POWER)
-    product = high_product(digits << uint64(shift), TEN_BITS[ten])  # Short of the truth by less than 2.
+    product = high_product(digits << uint64(shift), TEN_HIGHS[ten])  # Short of the truth by less than 2.
     dropped = highest_bit(product) - MANTISSA_BITS
     half = uint64(1) << uint64(dropped - 1)
     rest = product & (half + half - uint64(1))
     if half - rest <= uint64(1):
         return np.nan
-    exponent = TEN_TWOS[ten] + 64 - shift + dropped + MANTISSA_BITS + EXPONENT_BIAS
+    exponent = TEN_TWOS[ten] + 1 - shift + dropped + MANTISSA_BITS + EXPONENT_BIAS
     # The mantissa's leading bit adds one to the exponent, and so does a carry out of it.
     bits = (uint64(exponent - 1) << uint64(MANTISSA_BITS)) + (product >> uint64(dropped)) + uint64(rest > half)
     return uint64(bits).view(np.float64)
