@@ -18,7 +18,9 @@ def every_instruction(spans, text, ids, words, at):
     count = vectors.append_positions(ids, at, vectors.without_lowest_bit(mask), vectors.lowest_bit(mask))
     low, high = vectors.load_masked_pair(text, count, words, at)
     vectors.store_pair(words, at, low, high)
-    vectors.widen_triples(ids, count, words, lanes.highest_bit(mask))
+    vectors.widen_triples(
+        ids, count, words, vectors.highest_bit(mask) + vectors.bits_set(vectors.high_product(low, high))
+    )
     lanes.fill_lanes(ids, at, lanes.either(count > at, lanes.least_lane(ids, end), atomics.load_acquire(words, at)))
     if atomics.compare_and_swap(words, at, low, high):
         atomics.store_release(words, end, atomics.fetch_add(words, 0, 1))

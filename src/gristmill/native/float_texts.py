@@ -52,7 +52,7 @@ def _write_rows(
     at, not_finite = 0, (1 << sign_bit - fraction_bits) - 1
     for row in range(len(offsets) - 1):
         for index in range(offsets[row], offsets[row + 1]):
-            word = np.int64(bits[uint64(index)])
+            word: Any = np.int64(bits[uint64(index)])
             exponent, fraction = word >> fraction_bits & not_finite, word & (1 << fraction_bits) - 1
             is_nan = exponent == not_finite and fraction != 0
             out[uint64(at)] = MINUS

@@ -82,12 +82,15 @@ def align(walk: Callable[..., None], spelling: Any, spans: Spans, ids: RaggedIds
     return found
 
 
-@kernel
-def align_words(
-    spelling: Spelling, spans: Spans, first: int, last: int, ids: Ids, bounds: Integers, found: Alignment
-) -> None:
-    for row in range(first, last):
-        found.unsure[row] = not _align_row(spelling, spans, row, ids, bounds[row], bounds[row + 1], found)
+def make_walk(align_row: Callable[..., bool]) -> Callable[..., None]:
+    """`align_row(spelling, spans, row, ids, first, last, found)` places `ids[first:last]`, and says if it is sure."""
+
+    @kernel
+    def walk(spelling: Any, spans: Spans, first: int, last: int, ids: Ids, bounds: Integers, found: Alignment) -> None:
+        for row in range(first, last):
+            found.unsure[row] = not align_row(spelling, spans, row, ids, bounds[row], bounds[row + 1], found)
+
+    return walk
 
 
 @inlined
@@ -174,3 +177,6 @@ def point_at(spans: Spans, row: int, position: int) -> tuple[int, int]:
     for index in range(position + 1, after):
         point = point << 6 | code_unit(spans, row, index) & 0x3F
     return min(point, POINT_COUNT - 1), after
+
+
+align_words = make_walk(_align_row)

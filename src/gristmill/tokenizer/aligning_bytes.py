@@ -12,7 +12,7 @@ import numpy as np
 from gristmill.native.jit import inlined, kernel
 from gristmill.native.strings import LENGTH, Spans
 from gristmill.tokenizer.added import NORMALIZED, RAW, AddedTokens, find_added
-from gristmill.tokenizer.aligning import UNSURE, Alignment, point_at, trimming_steps
+from gristmill.tokenizer.aligning import UNSURE, Alignment, make_walk, point_at, trimming_steps
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, uint64
 from gristmill.tokenizer.definition import Definition
 from gristmill.tokenizer.loop import MARGIN, Tables
@@ -63,17 +63,11 @@ def _doubtful_points(vocabulary: dict[str, int], composition: Any) -> Bytes:
     return is_doubtful
 
 
-@kernel
-def align_bytes(
-    spelling: ByteSpelling, spans: Spans, first: int, last: int, ids: Ids, bounds: Integers, found: Alignment
-) -> None:
-    for row in range(first, last):
-        found.unsure[row] = not _align_row(spelling, spans, row, ids, bounds[row], bounds[row + 1], found.offsets)
-
-
 @inlined
-def _align_row(spelling: ByteSpelling, spans: Spans, row: int, ids: Ids, first: int, last: int, offsets: Any) -> bool:
-    length = spans[row, LENGTH]
+def _align_row(
+    spelling: ByteSpelling, spans: Spans, row: int, ids: Ids, first: int, last: int, found: Alignment
+) -> bool:
+    length, offsets = spans[row, LENGTH], found.offsets
     position = character = 0  # In code units, and in characters.
     spare = 0  # Bytes of the last character that no token has taken.
     for token in range(first, last):
@@ -92,6 +86,9 @@ def _align_row(spelling: ByteSpelling, spans: Spans, row: int, ids: Ids, first: 
         offsets[uint64(2 * token)], offsets[uint64(2 * token + 1)] = start, max(character - facts[TRAILING], start)
     # Where truncation has stopped us, the next character could still have joined the last.
     return position == length or not spelling.is_doubtful[uint64(point_at(spans, row, position)[0])]
+
+
+align_bytes = make_walk(_align_row)
 
 
 def with_words(tables: Tables, spelling: ByteSpelling, texts: Texts, ids: RaggedIds, found: Alignment) -> Alignment:

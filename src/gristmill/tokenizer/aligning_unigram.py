@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tokenizers
 
-from gristmill.native.jit import inlined, kernel
+from gristmill.native.jit import inlined
 from gristmill.native.strings import LENGTH, Spans
-from gristmill.tokenizer.aligning import UNSURE, Alignment, point_at, trimming_steps
+from gristmill.tokenizer.aligning import UNSURE, Alignment, make_walk, point_at, trimming_steps
 from gristmill.tokenizer.arrays import Bytes, Ids, Integers, uint64
 from gristmill.tokenizer.definition import Definition
 from gristmill.tokenizer.model import steps_of
@@ -67,14 +67,6 @@ def _kinds(spec: dict[str, Any], model: Unigram) -> Bytes:
     return kinds
 
 
-@kernel
-def align_unigram(
-    spelling: UnigramSpelling, spans: Spans, first: int, last: int, ids: Ids, bounds: Integers, found: Alignment
-) -> None:
-    for row in range(first, last):
-        found.unsure[row] = not _align_row(spelling, spans, row, ids, bounds[row], bounds[row + 1], found)
-
-
 @inlined
 def _align_row(
     spelling: UnigramSpelling, spans: Spans, row: int, ids: Ids, first: int, last: int, found: Alignment
@@ -122,3 +114,6 @@ def _kind_at(spelling: UnigramSpelling, spans: Spans, row: int, position: int) -
         return LETTER, position
     point, after = point_at(spans, row, position)
     return int(np.int64(spelling.kinds[uint64(point)])), after
+
+
+align_unigram = make_walk(_align_row)

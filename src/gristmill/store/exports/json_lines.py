@@ -39,7 +39,7 @@ def write(job: Job, file: BinaryIO) -> None:
 
 def _objects(names: list[str], columns: list[pa.Array], end: str) -> pa.Array:
     keys = [("," if place else "{") + json.dumps(name, ensure_ascii=False) + ":" for place, name in enumerate(names)]
-    texts = []
+    texts: list[pa.Array] = []
     for kind, neighbours in groupby(columns, lambda column: column.type):
         alike = list(neighbours)
         texts += map(_json, [pa.concat_arrays(alike)] if is_number(kind) else alike)  # One call for many short ones.
