@@ -15,6 +15,7 @@ from gristmill.embeddings.stored import StoredWords
 from gristmill.errors import GristmillError, check_choice, check_count
 from gristmill.loader.shuffling import seed_key
 from gristmill.native.float_rows import EXPONENT, LANES, MANTISSA, new_matrix
+from gristmill.native.indexing import edges_of
 from gristmill.native.threads import parallel_map, thread_count
 from gristmill.tokenizer.words import WordCounts
 from gristmill.tokenizer.words.packed import pack
@@ -147,7 +148,7 @@ class Model:
         """Returns the number of predictions made. Tasks come in a new order, so that a sorted corpus does no harm."""
         settings, epoch = self._settings, len(self.losses)
         tasks = np.random.default_rng([settings.seed, epoch]).permutation(self._tasks)
-        done = epoch * self.total + np.insert((tasks[:, 3] - tasks[:, 2]).cumsum(), 0, 0)
+        done = epoch * self.total + edges_of(tasks[:, 3] - tasks[:, 2])
         rates = np.interp(
             done, [0, settings.epochs * self.total], [settings.alpha, min(settings.min_alpha, settings.alpha)]
         )

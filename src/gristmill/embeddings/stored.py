@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gristmill.errors import GristmillError
 from gristmill.loader.reader import checked_table
+from gristmill.native.indexing import edges_of
 from gristmill.native.threads import parallel_map, thread_count
 from gristmill.steps.words import saved_words
 from gristmill.store.shard import DamagedShardError
@@ -80,7 +81,7 @@ def _batches_in(view: View, shard: int) -> list[Batch]:
         starts, edges = offsets[:-1], offsets - offsets[0] if offsets[0] else offsets
         if selected is not None:
             rows = selected[slice(*selected.searchsorted([first, first + len(chunk)]))] - first
-            starts, edges = offsets[rows], np.insert((offsets[rows + 1] - offsets[rows]).cumsum(), 0, 0)
+            starts, edges = offsets[rows], edges_of(offsets[rows + 1] - offsets[rows])
         batches.append(Batch(chunk.values.to_numpy(), starts, edges))
         first += len(chunk)
     return batches

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from gristmill.errors import GristmillError, find_column
 from gristmill.flow import types
-from gristmill.flow.splits import Stream, SurveyContext
+from gristmill.flow.splits import SurveyContext
 from gristmill.flow.values import Converter
 from gristmill.runner.failures import describe
 from gristmill.sampling.categories import with_lists_parsed
@@ -76,12 +76,11 @@ def _of_folder(folder: str, pattern: str | None) -> Catalogue:
 def _read_table(path: str) -> pa.Table:
     options = Options(format="csv" if path.lower().endswith(".txt") else None)
     tables = []
-    for piece in FileSource(path, options).survey(SurveyContext(thorough=True)).pieces:
-        for split in piece.splits() if isinstance(piece, Stream) else [piece]:
-            rows = split.read()
-            if rows.failures:
-                raise GristmillError("\n".join(describe(rows.shifted(split.find_first()).failures[:3])).strip())
-            tables.append(rows.table)
+    for split in FileSource(path, options).survey(SurveyContext(thorough=True)).splits():
+        rows = split.read()
+        if rows.failures:
+            raise GristmillError("\n".join(describe(rows.shifted(split.find_first()).failures[:3])).strip())
+        tables.append(rows.table)
     return types.concat(tables)
 
 

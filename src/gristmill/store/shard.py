@@ -85,7 +85,7 @@ class Shard:
     def origins(self) -> Origins:
         names, steps = self.section("files"), self.section("origins")
         assert names is not None and steps is not None
-        file, record = (column.to_numpy().cumsum(dtype=np.int64) for column in steps.columns)
+        file, record = (column.to_numpy().cumsum() for column in steps.columns)
         return Origins(names["name"].combine_chunks(), file.astype(np.int32), record)
 
     def failures(self, first: int = 0) -> list[Failure]:
@@ -129,7 +129,7 @@ def write_shard(
 ) -> Shard:
     """`batches`, if given, are written in place of the table's own chunks."""
     origins = rows.origins
-    steps = {"file": _differences(origins.file), "record": _differences(origins.record)}
+    steps = {"file": np.diff(origins.file, prepend=np.int32(0)), "record": np.diff(origins.record, prepend=0)}
     sides = {"files": pa.table({"name": origins.names}), "origins": pa.table(steps), **sections}
     if rows.failures:
         sides["failures"] = failures_to_table(rows.failures)
@@ -163,15 +163,6 @@ def write_shard(
         _set_seal(draft, _seal_of(path))
         draft.replace(path)
     return Shard(path, sink.size, **trailer)
-
-
-def _differences(numbers: np.ndarray) -> np.ndarray:
-    """In the narrowest type, since compressing eight bytes for each short row takes as long as reading it."""
-    steps = np.empty_like(numbers)
-    steps[:1] = numbers[:1]
-    np.subtract(numbers[1:], numbers[:-1], out=steps[1:])
-    reach = max(int(steps.max(initial=0)), -int(steps.min(initial=0)))
-    return steps.astype(np.min_scalar_type(-reach - 1))
 
 
 def checksum_in(name: str) -> str:
