@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
@@ -24,6 +25,10 @@ from gristmill.sources.typed_files import ArrayFormat, Arrays, rows_in
 
 USUAL_TEXT_BYTES = 1024  # How long strings and ragged arrays are is not known until they are read.
 LARGEST_CHUNK_KEPT_WHOLE = 8 * SPLIT_BYTES
+TINY_FILE_BYTES = 32 << 10
+
+# Tiny files cost only calls of h5py, which lets one thread in at a time. Taking turns at each call is slower.
+_turn_at_tiny_files = threading.Lock()
 
 
 class Hdf5(ArrayFormat):
@@ -42,7 +47,9 @@ class Hdf5(ArrayFormat):
         if not files.place.local:
             return super().read_small(files)
         noting = self._noting()
-        return replace(noting.load_each(files.each(), []), also_read=noting._also_read)
+        with _turn_at_tiny_files if files.sizes.mean() < TINY_FILE_BYTES else contextlib.nullcontext():
+            rows = noting.load_each(files.each(), [])
+        return replace(rows, also_read=noting._also_read)
 
     def _noting(self) -> Self:
         """A copy for one split."""
