@@ -22,9 +22,7 @@ from gristmill.native.threads import thread_count
 # A group grows until it reaches one of these. Its size never shows in the batches.
 GROUP_BYTES = 6 << 20
 GROUP_SECONDS = 0.005
-COLUMN_SECONDS = (
-    0.0002  # A group may take this for each column, if that is longer, or Python's share would be all of it.
-)
+COLUMN_SECONDS = 0.0002  # A group of a wide table gets this for each column, or Python's share would be all of it.
 GROUP_GROWTH = 4
 SAMPLE_BYTES = 64  # What it takes to find one.
 MAX_THREADS = 8

@@ -16,5 +16,4 @@ Integers = NDArray[Any]  # int32 or int64
 int64: Any = np.int64
 uint64: Any = np.uint64
 
-
 MIX, STIR = uint64(0x9E3779B97F4A7C15), uint64(0xD6E8FEB86659FD93)  # Odd factors for hashing.

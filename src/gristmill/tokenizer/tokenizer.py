@@ -24,9 +24,9 @@ from gristmill.tokenizer.template import IDS
 from gristmill.tokenizer.texts import as_texts
 from gristmill.tokenizer.twin import SETTINGS, definition_of, loaded_base, twin_of
 
-# Private, but the pipelines of `transformers` use them.
 SHORT_TEXT = 64  # Characters. The library is through with fewer before a call of ours has begun.
 ONLY_IDS = {"return_attention_mask": False, "return_token_type_ids": False}
+# Private, but the pipelines of `transformers` use them.
 BORROWED = ("_tokenizer", "_convert_id_to_token")
 
 
