@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gristmill as gm
-from gristmill.sources import cutting
+from gristmill.sources import cutting, kept_open
 from gristmill.sources.formats import hdf5
 from tests.plans.signals import SPAN, built, signal, write, write_signals
 
@@ -111,6 +111,18 @@ def test_a_change_to_a_file_that_is_only_linked_to_gives_new_rows(tmp_path, kind
     assert made_at == [path.stat().st_ino for path in sorted((tmp_path / "out" / "shards").iterdir())]
     write(tmp_path / "parts" / "real.h5", signal=signal(2, 50), other=[1])
     assert {np.min(row["signal"]) // SPAN for row in build()} == {2}
+
+
+@pytest.mark.parametrize("slow_seconds", [-1, 60])
+def test_extracting_in_this_process_leaves_no_file_open(tmp_path, monkeypatch, slow_seconds):
+    monkeypatch.setattr(kept_open, "SLOW_SECONDS", slow_seconds)
+    write(tmp_path / "real.h5", signal=signal(0, 50))
+    link_to(tmp_path / "front.h5", "real.h5", "link")
+    pipeline = gm.plan([tmp_path / "front.h5"], 3).extract(lambda file, rng: file["signal"][:10])
+    for run in pipeline.head, lambda: built(pipeline, workers=0):
+        run()
+        held = map(h5py.h5f.get_name, h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE | h5py.h5f.OBJ_DATASET))
+        assert not [name for name in held if name.startswith(bytes(tmp_path))]
 
 
 def test_a_small_file_that_stands_for_a_big_one_is_cut_into_splits(tmp_path, monkeypatch):

@@ -61,6 +61,10 @@ class Call(Protocol):
     def rng(self, seed: int) -> np.random.Generator:
         """A generator keyed by the input's origin. Only for steps that set `random`."""
 
+    @property
+    def split_work(self) -> object:
+        """It lives until the worker turns to another split or stops, whereas a call ends every second or so."""
+
     def count(self, name: str, amount: int = 1) -> None:
         """Add to a figure in the build's summary."""
 

@@ -67,6 +67,8 @@ class Scheduler:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+        if self._inline:
+            self._inline.stop()
         deadline = time.monotonic() + GRACE_SECONDS
         for thread, worker in self._lanes:
             if not self._jobs and not worker.ready:

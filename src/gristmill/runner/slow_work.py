@@ -95,7 +95,7 @@ class _Run:
         self.root = stage.root
         self.unit = -1
         self.culprit: str | None = None
-        self._work = work
+        self._work = self.split_work = work
         self._steps: list[Any] = stage.steps
         self.collector = Collector(stage.label, schema, stage.root, stage.work, work.capacity)
         if all(isinstance(step, RowStep) and step.only_filters for step in stage.steps):

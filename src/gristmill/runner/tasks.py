@@ -77,6 +77,10 @@ class TaskRunner:
             shard = write_shard(self._folder, task.key, rows, notes, cached=not task.split.bulky)
             return Outcome(shard, succeeded=len(read))
 
+    def forget_split(self) -> None:
+        """Files that a step has kept open for it are closed."""
+        self._last = None
+
     def _run_slow(self, task: Task) -> Outcome:
         last = self._last
         if last is None or last[0] != task.key:

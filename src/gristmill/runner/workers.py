@@ -50,6 +50,7 @@ class Worker:
 
     def stop(self) -> None:
         """Called in the worker's own lane."""
+        self._runner.forget_split()
 
     def abort(self) -> None:
         """Called from any thread."""
@@ -167,6 +168,9 @@ class ExecutorWorker(Worker):
             if type(error).__name__ == "KilledWorker":  # Dask has tried the task on several workers.
                 raise WorkerDiedError("The cluster's workers died while they ran it.") from None
             raise
+
+    def stop(self) -> None:
+        """The executor is its owner's to stop."""
 
     def abort(self) -> None:
         if self._future is not None and not self._future.done():

@@ -121,4 +121,8 @@ def _remembering_file() -> Any:
                 self.other_files.update(map(Path, hdf5_arrays.other_files([found], self.filename)))
             return self._found[name]
 
+        def close(self) -> None:
+            self._found.clear()  # h5py would leave open those that lie in other files.
+            super().close()
+
     return File

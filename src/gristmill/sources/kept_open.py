@@ -24,8 +24,8 @@ class KeptOpen(threading.local):
     def get(self, key: object, open: Callable[[], Any], call: Call | None = None) -> Any:
         """The file stays open until the next one's turn.
 
-        With `call` it is closed when that ends, so that a build holds no lock once it is over. But a worker gets a
-        new call every second or so, and what was slow to open is therefore kept all the same.
+        With `call` it is closed when that ends, so that a build holds no lock once it is over. What was slow to open is
+        kept for the rest of the split.
         """
         if key != self._key or not self._close.alive:
             if self._close is not None:
@@ -38,6 +38,6 @@ class KeptOpen(threading.local):
             elif hasattr(file, "close"):
                 stack.callback(file.close)
             self._key, self._file = key, file
-            keeper = self if call is None or time.monotonic() - start > SLOW_SECONDS else call
+            keeper = self if call is None else call.split_work if time.monotonic() - start > SLOW_SECONDS else call
             self._close = weakref.finalize(keeper, stack.close)
         return self._file
