@@ -178,7 +178,9 @@ def reading_job(name, make, file, peer_name, peer):
     def ours(path, out):
         return gm.read(path).build(out, quiet=True)
 
-    return job(f"read/{name}", lambda: make(file), ours, peer_name, lambda path, out: saved(peer(path), out), total)
+    return job(
+        f"read/{name}", lambda: make(f"width/{file}"), ours, peer_name, lambda path, out: saved(peer(path), out), total
+    )
 
 
 def memory_job(name, load, convert):
@@ -296,10 +298,7 @@ def odd_text_job(model, name):
     def work(loaded, _):
         return loaded[0](loaded[1])
 
-    def digest(ids):
-        return tokenizing.digest(ids)
-
-    peer = nanotoken if model == "bert" else gigatoken
+    peer, digest = nanotoken if model == "bert" else gigatoken, tokenizing.digest
     return job(f"tokenize/{model}/{name}", lambda: load(ours), work, peer.__name__, work, digest, lambda: load(peer))
 
 
